@@ -1,0 +1,79 @@
+"""What a file name tells: the video that it stands for, and the source that it was cut from."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection
+from functools import cached_property
+
+from actrec.datasets.listing import first_few
+from actrec.errors import ActrecError
+
+# Named one by one, because the end of `take.2` or `cam.left` is no extension.
+_EXTENSION = re.compile(
+    r"\.(3g[p2]|asf|avi|divx|dv|f[4l]v|gif|h26[45]|hevc|m2?ts|m[24]v|mkv|mov|mp4|mpe?g|mxf|og[gv]|qt"
+    r"|rm|rmvb|ts|vob|webm|wmv|y4m)$",
+    re.IGNORECASE,
+)
+_UCF_NAME = re.compile(r"(v_[A-Za-z0-9]+_g\d\d)_c\d\d")
+_HMDB_NAME = re.compile(r"(.+)_[fuhl]_[cn]m_np\d+_(?:fr|ba|le|ri)_(?:goo|med|bad)_\d+")
+
+
+def source_of(name: str) -> str | None:
+    """The recording that a clip was cut from, where its whole name fits UCF101's or HMDB51's pattern."""
+    stem = _EXTENSION.sub("", name.rpartition("/")[2])
+    match = _UCF_NAME.fullmatch(stem) or _HMDB_NAME.fullmatch(stem)
+    return match[1] if match else None
+
+
+class VideoFinder:
+    """Finds the video that a listed name stands for."""
+
+    def __init__(self, ids: Collection[str]) -> None:
+        self._ids = set(ids)
+
+    def find(self, name: str) -> str | None:
+        """The one id that fits the name, or None. Several that fit equally well are an error."""
+        if name in self._ids:
+            return name
+        path = _tidy(name)
+        whole, partial = self._indexes
+        key, *tails = _keys(path)
+        fits = whole.get(key) or partial.get(key, []) + [id_ for tail in tails for id_ in whole.get(tail, [])]
+        if not fits and tails and source_of(path):  # such a name is unique, whatever folder it is in
+            fits = partial.get(tails[-1], [])
+        for fold in (str.casefold, str):  # prefer the listed extension, then the listed letter case
+            if len(fits) > 1:
+                fits = [id_ for id_ in fits if _same_ending(fold(_tidy(id_)), fold(path))] or fits
+        if len(fits) > 1:
+            raise ActrecError(
+                f"The listed name {name!r} fits {len(fits)} videos: {first_few(sorted(fits))}. "
+                "List its path below the video folder, with the extension."
+            )
+        return fits[0] if fits else None
+
+    @cached_property
+    def _indexes(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+        """The ids by their whole key, and by each shorter tail of it."""
+        whole, partial = defaultdict(list), defaultdict(list)
+        for id_ in self._ids:
+            key, *tails = _keys(_tidy(id_))
+            whole[key].append(id_)
+            for tail in tails:
+                partial[tail].append(id_)
+        return whole, partial
+
+
+def _tidy(name: str) -> str:
+    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+    return "/".join(part for part in parts if part not in ("", "."))
+
+
+def _keys(path: str) -> list[str]:
+    """The path without case or extension, then the same with one leading folder less at a time."""
+    parts = _EXTENSION.sub("", path).casefold().split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _same_ending(a: str, b: str) -> bool:
+    return f"/{a}".endswith(f"/{b}") or f"/{b}".endswith(f"/{a}")

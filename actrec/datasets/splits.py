@@ -1,0 +1,141 @@
+"""From video ids and a source of labels to training, validation and test parts."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from actrec.datasets.folders import read_folders
+from actrec.datasets.groups import Example, hold_out
+from actrec.datasets.listing import Entry, Listing, Side, first_few
+from actrec.datasets.names import VideoFinder, source_of
+from actrec.datasets.official import read_lists, split_numbers
+from actrec.datasets.table import read_table
+from actrec.errors import ActrecError
+
+TEST_SHARE = 0.2
+VAL_SHARE = 0.15
+MAX_SPLIT = 100
+
+
+@dataclass(frozen=True)
+class Split:
+    """Three parts, each sorted by id.
+
+    `missing` holds the listed names that fit no video. `duplicates_across` counts the test videos whose
+    content is also in `train` or `val`, which happens only where the labels give the split.
+    """
+
+    classes: tuple[str, ...]
+    train: tuple[Example, ...]
+    val: tuple[Example, ...]
+    test: tuple[Example, ...]
+    missing: tuple[str, ...]
+    duplicates_across: int
+
+
+def make_split(
+    videos: Mapping[str, str], labels: Path | None, *, split: int = 1, allow_missing: bool = False
+) -> Split:
+    """Split `videos` (id to content hash), holding out whole groups for each part that the labels lack."""
+    listing = _read(videos, labels, split)
+    found, missing = _locate(videos, listing.entries, allow_missing)
+    train, val, test = (_examples(videos, found, side) for side in ("train", "val", "test"))
+    classes = _classes(listing, train, val + test)
+    if not listing.gives("test"):
+        train, test = hold_out(train, TEST_SHARE, split, apart_from=val)
+    if not listing.gives("val"):
+        train, val = hold_out(train, VAL_SHARE)
+    seen = {example.content_hash for example in train + val}
+    return Split(classes, train, val, test, missing, sum(example.content_hash in seen for example in test))
+
+
+def labelled_examples(
+    videos: Mapping[str, str], labels: Path | None, *, split: int = 1, allow_missing: bool = False
+) -> tuple[tuple[Example, ...], bool]:
+    """The test part and True where the labels give one, else every labelled video and False."""
+    listing = _read(videos, labels, split)
+    tested = {entry.name for entry in listing.entries if entry.side == "test"}
+    entries = [entry for entry in listing.entries if not tested or entry.name in tested]
+    found, _ = _locate(videos, entries, allow_missing)
+    return _examples(videos, found), bool(tested)
+
+
+def listed_ids(ids: Collection[str], labels: Path) -> list[str]:
+    """The sorted ids that the labels use in any split. A listed video that is absent is an error."""
+    splits = split_numbers(labels) if labels.is_dir() else [1]
+    names = {entry.name for split in splits for entry in _read(ids, labels, split).entries}
+    finder = VideoFinder(ids)
+    matches = {name: finder.find(name) for name in sorted(names)}
+    if missing := [name for name, id_ in matches.items() if id_ is None]:
+        raise _absent(missing, ids, "Add the videos, or take them out of the labels")
+    return sorted({id_ for id_ in matches.values() if id_})
+
+
+def _read(ids: Collection[str], labels: Path | None, split: int) -> Listing:
+    if not 1 <= split <= MAX_SPLIT:
+        raise ActrecError(f"There is no split {split}. Choose one from 1 to {MAX_SPLIT}.")
+    if labels is not None and labels.is_dir():
+        return read_lists(labels, split)
+    listing = read_folders(ids) if labels is None else read_table(labels)
+    if split != 1 and listing.gives("test"):
+        source = labels or "The folder layout"
+        raise ActrecError(f"{source} fixes the test videos, so there is no split {split}. Use split 1.")
+    return listing
+
+
+def _locate(
+    ids: Collection[str], entries: Iterable[Entry], allow_missing: bool
+) -> tuple[dict[str, Entry], tuple[str, ...]]:
+    """The entry of each listed video by id, and the listed names that fit no video."""
+    finder = VideoFinder(ids)
+    found: dict[str, Entry] = {}
+    absent = set()
+    for entry in entries:
+        if (id_ := finder.find(entry.name)) is None:
+            absent.add(entry.name)
+            continue
+        for field, first, second in zip(Entry._fields, found.setdefault(id_, entry), entry, strict=True):
+            if field != "name" and first != second:
+                raise ActrecError(
+                    f"The video {id_!r} is listed twice, with the {field}s {first!r} and {second!r}. "
+                    "Keep one of the two rows."
+                )
+    missing = sorted(absent)
+    if missing and not found:
+        raise _absent(missing, ids, "That is all of them, so check that the labels are for these videos")
+    if missing and not allow_missing:
+        raise _absent(missing, ids, "Add the videos, or pass --allow-missing to go on without them")
+    if not found:
+        raise ActrecError("There are no labelled videos. Check the paths of the videos and the labels.")
+    return found, tuple(missing)
+
+
+def _absent(missing: list[str], ids: Collection[str], cure: str) -> ActrecError:
+    count = "1 listed video is" if len(missing) == 1 else f"{len(missing)} listed videos are"
+    like = f" (ids look like {min(ids)!r})" if ids else ""
+    return ActrecError(f"{count} missing: {first_few(missing)}{like}. {cure}.")
+
+
+def _examples(
+    videos: Mapping[str, str], found: dict[str, Entry], side: Side | None = None
+) -> tuple[Example, ...]:
+    return tuple(
+        Example(id_, entry.label, entry.group or source_of(id_) or id_, videos[id_])
+        for id_, entry in sorted(found.items())
+        if side in (None, entry.side)
+    )
+
+
+def _classes(listing: Listing, train: Iterable[Example], others: Iterable[Example]) -> tuple[str, ...]:
+    trained = {example.label for example in train}
+    if untrained := sorted({example.label for example in others} - trained):
+        raise ActrecError(
+            f"Some classes have test or validation videos but no training video: {first_few(untrained)}. "
+            "Add training videos for them, or take them out."
+        )
+    if len(trained) < 2:
+        raise ActrecError(
+            f"Training needs at least two classes, but every video is labelled {min(trained)!r}. "
+            "Put each class in a folder of its own, or give the classes with --labels."
+        )
+    return tuple(name for name in listing.classes or sorted(trained) if name in trained)

@@ -1,0 +1,107 @@
+"""A table of labels: `path`, `label`, optional `split` and `group`."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from actrec.datasets.listing import SIDE_SPELLINGS, Entry, Listing, read_lines
+from actrec.errors import ActrecError
+
+_COLUMNS = ("path", "label", "split", "group")
+_SEGMENT_COLUMN = re.compile(r"(start|end|stop)[ _-]?(time|frame|sec|seconds|s|ms)?( ?\(.*\))?")
+_HEADER_LINES = 50
+
+
+def read_table(path: Path) -> Listing:
+    lines = read_lines(path)
+    start, delimiter, header = _find_header(path, lines)
+    entries = []
+    for number, cells in _rows(path, lines, start + 1, delimiter):
+        if any(cells) and [cell.lower() for cell in cells] != header:
+            entries.append(_entry(f"{path}, line {number}", header, cells))
+    if not entries:
+        raise ActrecError(f"{path} has no rows below its header. Add a row for each video.")
+    _check_consistent(path, entries)
+    return Listing(entries)
+
+
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+    """The index of the line that names the columns, the delimiter that it uses, and the names."""
+    for index, line in enumerate(lines[:_HEADER_LINES]):
+        for delimiter in ",;\t|":
+            cells = next(
+                csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True)
+            )
+            header = [cell.strip().lower() for cell in cells]
+            if "path" in header and "label" in header:
+                _check_header(path, header)
+                return index, delimiter, header
+    first = next((line.strip() for line in lines if line.strip()), "")
+    raise ActrecError(
+        f"{path} has no header with the columns 'path' and 'label' in its first {_HEADER_LINES} lines "
+        f"(it starts with {first[:60]!r}). Give a UTF-8 CSV file with that header, "
+        "or the folder that holds the UCF101 or HMDB51 lists."
+    )
+
+
+def _check_header(path: Path, header: list[str]) -> None:
+    for column in header:
+        if column in _COLUMNS and header.count(column) > 1:
+            raise ActrecError(f"{path} has more than one column named {column!r}. Keep one.")
+        if _SEGMENT_COLUMN.fullmatch(column):
+            raise ActrecError(
+                f"{path} has the column {column!r}, but segments of a video are not supported. "
+                "Cut the videos into clips, or remove the column to label whole videos."
+            )
+
+
+def _rows(path: Path, lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row from `lines[start]` on, with the number of the line where it begins."""
+    # Strict parsing names a quote that is never closed, but allows no space after one that is.
+    padding = re.compile(rf'(?<=") +(?={re.escape(delimiter)}|$)')
+    unpadded = (padding.sub("", line) for line in lines[start:])
+    reader = csv.reader(unpadded, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = start + 1
+    try:
+        for cells in reader:
+            yield number, [cell.strip() for cell in cells]
+            number = start + reader.line_num + 1
+    except csv.Error as error:
+        raise ActrecError(f"{path}, line {number} is not valid CSV ({error}). Check its quotes.") from None
+
+
+def _entry(where: str, header: list[str], cells: list[str]) -> Entry:
+    if any(cells[len(header) :]):
+        raise ActrecError(
+            f"{where} has {len(cells)} cells, but the header has {len(header)}. "
+            "Put quotes around any value that holds the delimiter."
+        )
+    row = dict(zip(header, cells, strict=False))
+    for column in ("path", "label"):
+        if not row.get(column):
+            raise ActrecError(f"{where} has no {column}. Fill it in or remove the row.")
+    side = row.get("split", "") if "split" in header else "train"
+    if side.lower() not in SIDE_SPELLINGS:
+        raise ActrecError(
+            f"{where} has the split {side!r}. Write train, val or test on every row, or remove the column."
+        )
+    label, group = (unicodedata.normalize("NFC", row.get(column, "")) for column in ("label", "group"))
+    return Entry(row["path"], label, SIDE_SPELLINGS[side.lower()], group)
+
+
+def _check_consistent(path: Path, entries: list[Entry]) -> None:
+    spellings: dict[str, str] = {}
+    sides: dict[str, str] = {}
+    for _, label, side, group in entries:
+        if (other := spellings.setdefault(" ".join(label.casefold().split()), label)) != label:
+            raise ActrecError(
+                f"{path} has the labels {other!r} and {label!r}, which differ only in case or spacing. "
+                "Spell them alike, or give the two classes distinct names."
+            )
+        if group and (other := sides.setdefault(group.casefold(), side)) != side:
+            raise ActrecError(
+                f"{path} puts the group {group!r} in both {other} and {side}, which would inflate the score. "
+                "Keep each group on one side, or remove the split column."
+            )
