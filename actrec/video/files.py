@@ -1,0 +1,125 @@
+"""What counts as a video on disk, and how to tell that one has changed."""
+
+import hashlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from actrec.errors import ActrecError, VideoError
+
+VIDEO_SUFFIXES = frozenset(
+    ".264 .3g2 .3gp .asf .avi .divx .dv .f4v .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg .mkv .mov "
+    ".mp4 .mpeg .mpg .mts .mxf .ogv .qt .ts .vob .webm .wmv .y4m".split()  # noqa: SIM905
+)
+_LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"})
+_FRAME_NAME = re.compile(r"(.*?)([0-9]+)(\D*)\.(?:jpe?g|png)", re.IGNORECASE)
+
+
+def find_videos(root: Path) -> dict[str, Path]:
+    """Every video below `root`, by id and sorted by it.
+
+    An id is the path below `root`, with `/`. A byte of a name that is not UTF-8 appears in it as `\\xe9`.
+    """
+    if not root.is_dir():
+        cause = "is not a folder" if root.exists() else "does not exist"
+        raise ActrecError(f"{printable(root)} {cause}; give the folder that holds the videos")
+    videos = {
+        printable(path.relative_to(root).as_posix()): path
+        for path in _walk(root, frozenset())
+        if path != root
+    }
+    if not videos:
+        raise ActrecError(
+            f"{printable(root)} holds no readable videos; expected files such as run/clip.mp4, "
+            "or a folder of numbered JPEG or PNG frames for each video"
+        )
+    return dict(sorted(videos.items()))
+
+
+def _walk(folder: Path, ancestors: frozenset[Path]) -> list[Path]:
+    """The videos in and below `folder`. What cannot be opened is listed too, so that it fails by name."""
+    real = folder.resolve()
+    if real in ancestors:
+        return []
+    videos = []
+    try:
+        entries = _visible(folder)
+        for entry in entries:
+            path = folder / entry.name
+            if entry.is_symlink() and not path.exists():
+                if path.suffix.lower() in VIDEO_SUFFIXES or not path.suffix:
+                    videos.append(path)
+            elif entry.is_dir():
+                videos += _walk(path, ancestors | {real})
+            elif path.suffix.lower() in VIDEO_SUFFIXES:
+                videos.append(path)
+    except OSError:
+        return [*videos, folder]
+    return videos or ([folder] if len(_frame_names(entries)) > 1 else [])
+
+
+def _visible(folder: Path) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        return [entry for entry in entries if not entry.name.startswith(".") and entry.name not in _LITTER]
+
+
+def _frame_names(entries: list[os.DirEntry[str]]) -> list[str]:
+    """The longest series of images whose names differ only by their last number, in that number's order."""
+    series = defaultdict(list)
+    for entry in entries:
+        if match := _FRAME_NAME.fullmatch(entry.name):
+            series[match[1], match[3]].append((int(match[2]), entry.name))
+    # A tie goes to the later name, which is img_ in a folder that also holds flow_x_ and flow_y_.
+    longest = max(series.values(), key=lambda frames: (len(frames), min(frames)[1]), default=[])
+    return [name for _, name in sorted(longest)]
+
+
+def video_files(path: Path) -> list[Path]:
+    """The files that make up a video: itself, or the frames of a folder in order."""
+    files = [path / name for name in _frame_names(_visible(path))] if path.is_dir() else [path]
+    if not files:
+        raise VideoError("a folder with no numbered JPEG or PNG frames; give a video file")
+    for file in files:
+        if not file.is_file():
+            cause = "a broken link; point it at a file or remove it" if file.is_symlink() else "no such file"
+            cause = "not a regular file" if file.exists() else cause
+            raise VideoError(cause if file == path else f"frame {printable(file.name)}: {cause}")
+    return files
+
+
+def content_hash(path: Path) -> str:
+    """The SHA-256, in hex, of a video file or of a folder's frames joined in order."""
+    digest = hashlib.sha256()
+    with os_errors():
+        for file in video_files(path):
+            with file.open("rb") as stream:
+                hashlib.file_digest(stream, lambda: digest)
+    return digest.hexdigest()
+
+
+def stamp(path: Path) -> tuple[int, int]:
+    """A video's size in bytes and time of last change in ns. While both stand, so does its content."""
+    with os_errors():
+        statuses = [file.stat() for file in video_files(path)]
+        size = sum(status.st_size for status in statuses)
+        # A link can be pointed elsewhere, and a folder's frames renamed or removed.
+        statuses += [path.lstat(), path.stat()]
+    # Copying tools put mtime back, but cannot set ctime. On Windows ctime is the time of creation.
+    return size, max(status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns for status in statuses)
+
+
+def printable(path: str | Path) -> str:
+    """A path as text that can always be encoded."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+@contextmanager
+def os_errors() -> Iterator[None]:
+    """Turn a failure of the file system into a `VideoError`."""
+    try:
+        yield
+    except OSError as error:
+        raise VideoError(f"cannot be read: {error.strerror}") from error

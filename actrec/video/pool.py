@@ -1,0 +1,126 @@
+"""Decoding in worker processes, so that a crash or a hang costs one video and not the run."""
+
+import pickle
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, LifoQueue
+from threading import Event
+from typing import IO, Any, Self, TypeVar, cast
+
+from actrec.errors import ActrecError, VideoError
+from actrec.video.limits import TIMEOUT_S
+from actrec.video.worker import listen, send
+
+Result = TypeVar("Result")
+
+# Unlike multiprocessing, this neither forks a process with threads nor runs the caller's script again.
+_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from actrec.video.worker import serve; serve()"
+_POLL_S = 0.05
+
+
+class DecodePool:
+    """Up to `workers` processes, started when first needed. A job may take `timeout_s` seconds."""
+
+    def __init__(self, workers: int, timeout_s: float = TIMEOUT_S) -> None:
+        if workers < 1:
+            raise ActrecError(f"workers must be at least 1, got {workers}")
+        self._workers, self._timeout_s = workers, timeout_s
+        self._threads = ThreadPoolExecutor(workers)
+        self._closed = Event()
+        self._idle: LifoQueue[_Process | None] = LifoQueue()
+        for _ in range(workers):
+            self._idle.put(None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._threads.shutdown(cancel_futures=True)
+        while not self._idle.empty():
+            if process := self._idle.get():
+                process.stop()
+
+    def map(
+        self, function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]], ahead: int | None = None
+    ) -> Iterator[Result | VideoError]:
+        """Yield `function(*job)` for each job in order, or the `VideoError` that ended it.
+
+        At most `ahead` jobs (twice the workers by default) are taken beyond the one being yielded.
+        `function` must be importable. Any other exception from it is raised here.
+        """
+        ahead = 2 * self._workers if ahead is None else ahead
+        pending: deque[Future[Result | VideoError]] = deque()
+        abandoned = Event()
+        try:
+            for job in jobs:
+                message = pickle.dumps((Path.cwd(), function, job))
+                pending.append(self._threads.submit(self._run, message, abandoned))
+                if len(pending) > ahead:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()
+            abandoned.set()
+
+    def _run(self, message: bytes, abandoned: Event) -> Any:
+        process = self._idle.get()
+        try:
+            if process is None or not process.alive():
+                process = _Process()
+            return process.ask(message, self._timeout_s, lambda: abandoned.is_set() or self._closed.is_set())
+        finally:
+            self._idle.put(process)
+
+
+class _Process:
+    def __init__(self) -> None:
+        # In a session of its own, a worker never sees the terminal's Ctrl-C.
+        self._popen = subprocess.Popen(
+            [sys.executable, "-c", _BOOT, *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self._jobs = cast(IO[bytes], self._popen.stdin)
+        self._ended = Event()
+        self._replies = listen(cast(IO[bytes], self._popen.stdout), on_end=self._ended.set)
+
+    def alive(self) -> bool:
+        if self._ended.is_set():
+            self.stop()
+        return self._popen.poll() is None
+
+    def stop(self) -> int:
+        self._popen.kill()
+        with suppress(OSError):
+            self._jobs.close()
+        return self._popen.wait()
+
+    def ask(self, message: bytes, timeout_s: float, unwanted: Callable[[], bool]) -> Any:
+        with suppress(OSError):  # A worker that has just died is noticed below.
+            send(self._jobs, message)
+        deadline = time.monotonic() + timeout_s
+        while True:
+            with suppress(Empty):
+                reply = self._replies.get(timeout=_POLL_S)
+                break
+            if self._ended.is_set():
+                return VideoError(
+                    f"the decoder crashed (exit status {self.stop()}); re-encode it with ffmpeg"
+                )
+            if unwanted() or time.monotonic() > deadline:
+                self.stop()
+                return VideoError(f"decoding took more than {timeout_s:g} seconds; cut or re-encode it")
+        result, bug = pickle.loads(reply)
+        if bug is not None:
+            raise bug
+        return result

@@ -1,0 +1,51 @@
+"""Which frames to take, as integer arithmetic. Names that end in `_us` are microseconds."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+STEPS = 16
+SECOND_US = 1_000_000
+# Matroska and FLV round timestamps to the millisecond, so a frame can seem to start that much late.
+_ROUNDING_US = 1_000
+
+
+def segment_centres(frame_count: int) -> list[int]:
+    """The centres of `STEPS` equal segments: floor((t + 0.5) N / 16)."""
+    return [(2 * step + 1) * frame_count // (2 * STEPS) for step in range(STEPS)]
+
+
+def clip_starts(frame_count: int, clip_length: int) -> list[int]:
+    """Evenly spaced starts from the first frame to the last that fits: round(t (N - L) / 15)."""
+    spare, gaps = max(frame_count - clip_length, 0), STEPS - 1
+    return [(2 * step * spare + gaps) // (2 * gaps) for step in range(STEPS)]
+
+
+def looped(start: int, length: int, frame_count: int) -> list[int]:
+    """`length` frames in a row, going back to the first after the last."""
+    return [(start + offset) % frame_count for offset in range(length)]
+
+
+def step_frames(frame_count: int, clip_length: int) -> list[list[int]]:
+    """The frames of each step: its segment's centre if `clip_length` is 1, else its clip."""
+    starts = segment_centres(frame_count) if clip_length == 1 else clip_starts(frame_count, clip_length)
+    return [looped(start, clip_length, frame_count) for start in starts]
+
+
+def timed_clip(edges_us: Sequence[int], position: float, length: int, fps: int) -> list[int]:
+    """The frames on screen at `length` successive ticks of an `fps` clock.
+
+    Frame i is shown from `edges_us[i]` to `edges_us[i + 1]`, and the first edge is 0.
+    `position` places the first tick between the start (0) and the last start that fits (1).
+    """
+    tick_count = max((edges_us[-1] * fps + SECOND_US // 2) // SECOND_US, 1)
+    ticks = looped(round(position * max(tick_count - length, 0)), length, tick_count)
+    frame_count = len(edges_us) - 1
+    return [
+        bisect_right(edges_us, tick * SECOND_US // fps + _ROUNDING_US, hi=frame_count) - 1 for tick in ticks
+    ]
+
+
+def fit_short_side(height: int, width: int, short_side: int) -> tuple[int, int]:
+    """The height and width, to the nearest pixel, once the shorter of them is `short_side`."""
+    short = min(height, width)
+    return (height * short_side + short // 2) // short, (width * short_side + short // 2) // short

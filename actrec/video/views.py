@@ -1,0 +1,76 @@
+"""One decoding pass that gives every backbone the frames it wants, at its size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+
+from actrec.video.display import Scaler
+from actrec.video.sampling import fit_short_side, step_frames
+from actrec.video.sources import Source, open_source
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """The frames that one backbone wants."""
+
+    size: int
+    crop: bool  # False: squashed to a square. True: short side scaled to `size`, then centre-cropped
+    clip_length: int  # 1: the centres of 16 segments. More: 16 clips of that many frames
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frames:
+    """A view of one video. `pixels[index]` is its 16 clips."""
+
+    pixels: np.ndarray  # uint8 (U, size, size, 3): each wanted frame once, in time order
+    index: np.ndarray  # int64 (16, clip_length)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampled:
+    """Every view of one video."""
+
+    frames: dict[View, Frames]
+    frame_count: int
+    damaged_frames: int
+
+
+def sample_views(path: Path, views: Sequence[View]) -> Sampled:
+    """Decode a video to its end and keep the frames of each view."""
+    with open_source(path) as source:
+        estimate = source.frame_count
+        sampled = _sample(source, views)
+        return sampled if sampled.frame_count == estimate else _sample(source, views)
+
+
+def _sample(source: Source, views: Sequence[View]) -> Sampled:
+    collectors = {view: _Collector(source, view) for view in views}
+    for index, frame in enumerate(source.frames()):
+        for collector in collectors.values():
+            collector.offer(index, frame)
+    return Sampled(
+        frames={view: collector.frames for view, collector in collectors.items()},
+        frame_count=source.frame_count,
+        damaged_frames=source.damaged_frames,
+    )
+
+
+class _Collector:
+    def __init__(self, source: Source, view: View) -> None:
+        steps = np.array(step_frames(source.frame_count, view.clip_length))
+        wanted, size, display = np.unique(steps), view.size, source.display
+        height, width = fit_short_side(display.height, display.width, size) if view.crop else (size, size)
+        top, left = (height - size) // 2, (width - size) // 2
+        self._window = np.s_[top : top + size, left : left + size]
+        self._scale = Scaler(display, height, width)
+        self._rows = {index: row for row, index in enumerate(wanted.tolist())}
+        self.frames = Frames(
+            pixels=np.empty((len(wanted), size, size, 3), np.uint8), index=np.searchsorted(wanted, steps)
+        )
+
+    def offer(self, index: int, frame: av.VideoFrame) -> None:
+        if index in self._rows:
+            self.frames.pixels[self._rows[index]] = self._scale(frame)[self._window]
