@@ -117,7 +117,8 @@ def _encode(frames: np.ndarray, path: Path) -> None:
     options = {"preset": "ultrafast", "crf": "20", "threads": "1"}
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=FPS, options=options)
-        stream.width, stream.height, stream.pix_fmt = SIZE, SIZE, "yuv420p"
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = SIZE, SIZE, "yuv420p"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")))
         container.mux(stream.encode())

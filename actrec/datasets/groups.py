@@ -7,6 +7,11 @@ from dataclasses import dataclass
 
 from actrec.errors import ActrecError
 
+# Passes of `_take`, as the part of a cluster that must lie within its classes' share. Small classes round
+# down to nothing in the first two, so the last fills up the whole from classes that are below their share.
+# Hold-outs skip the first, which would keep large groups out of every test.
+_FITS, _NEARER, _FILL = 1.0, 0.5, 0.0
+
 
 @dataclass(frozen=True)
 class Example:
@@ -45,7 +50,7 @@ def hold_out(
     ]
     uses: Counter[_Cluster] = Counter()
     for _ in range(turn):
-        taken = _take(sorted(clusters, key=uses.__getitem__), totals, share, spare=1)
+        taken = _take(sorted(clusters, key=uses.__getitem__), totals, share, (_NEARER, _FILL), spare=1)
         uses.update(taken)
     held = _members(taken)
     held_ids = {example.id for example in held}
@@ -60,7 +65,7 @@ def group_folds(examples: Sequence[Example], folds: int) -> list[tuple[Example, 
     result = []
     for left in range(min(folds, len(rest)), 0, -1):
         totals = Counter(example.label for cluster in rest for example in cluster.examples)
-        taken = set(_take(rest, totals, 1 / left, spare=0)[: len(rest) - left + 1])
+        taken = set(_take(rest, totals, 1 / left, (_FITS, _NEARER, _FILL), spare=0)[: len(rest) - left + 1])
         result.append(_members(taken))
         rest = [cluster for cluster in rest if cluster not in taken]
     return result
@@ -87,21 +92,20 @@ def _clusters(examples: Sequence[Example]) -> list[_Cluster]:
     return sorted(map(_Cluster, members.values()), key=lambda cluster: cluster.rank)
 
 
-def _take(clusters: list[_Cluster], totals: Counter[str], share: float, *, spare: int) -> list[_Cluster]:
+def _take(
+    clusters: list[_Cluster], totals: Counter[str], share: float, passes: Sequence[float], *, spare: int
+) -> list[_Cluster]:
     """Clusters that hold about `share` of each class's total and leave at least `spare` videos of it."""
     taken: dict[_Cluster, None] = {}
     have = dict.fromkeys(totals, 0)
     short = share * totals.total()
-    # The first pass takes what brings its classes nearer to their share. Small classes round down to
-    # nothing there, so the second fills up the whole from classes that are still below their share.
-    for filling in (False, True):
+    for within in passes:
         for cluster in clusters:
             size = len(cluster.examples)
-            if filling and (cluster in taken or (taken and size >= 2 * short)):
+            if cluster in taken or (within == _FILL and taken and size >= 2 * short):
                 continue
             excess = sum(
-                n * ((have[label] + (0 if filling else n / 2)) / totals[label] - share)
-                for label, n in cluster.counts
+                n * ((have[label] + within * n) / totals[label] - share) for label, n in cluster.counts
             )
             if excess < 0 and all(have[label] + n + spare <= totals[label] for label, n in cluster.counts):
                 taken[cluster] = None

@@ -1,0 +1,112 @@
+import pytest
+
+from actrec.datasets import Example, labelled_examples, listing, make_split
+from actrec.errors import ActrecError
+
+VIDEOS = {"x/a.mp4": "1", "x/b.mp4": "2", "y/c.mp4": "3", "y/é.mp4": "4"}
+CLEAN = """path,label,split,group
+x/a.mp4,007,train,1
+x/b.mp4,NA,train,01
+y/c.mp4,007,val,2
+y/é.mp4,NA,test,
+"""
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(text, encoding="utf-8"):
+        (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
+        return tmp_path / "labels.csv"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , ").replace("path", "Path").replace("label", "LABEL"),
+        CLEAN.replace("/", "\\"),
+        CLEAN.replace("\n", "\n,,,\n\n"),
+        'The "label sheet, by path\n,,,\n' + CLEAN,
+        CLEAN.replace(",007,", ', "007" ,'),
+        CLEAN.replace("group", "group,notes").replace(",01", ',01,"two\nlines, ""quoted"""'),
+        CLEAN.replace("train", "Training").replace("val", "VALID").replace("test", "testing"),
+        CLEAN + CLEAN,
+    ],
+)
+def test_a_table_as_people_save_it(table, text):
+    split = make_split(VIDEOS, table(text))
+    assert split.classes == ("007", "NA")
+    assert split.train == (Example("x/a.mp4", "007", "1", "1"), Example("x/b.mp4", "NA", "01", "2"))
+    assert split.val == (Example("y/c.mp4", "007", "2", "3"),)
+    assert split.test == (Example("y/é.mp4", "NA", "y/é.mp4", "4"),)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_other_encodings_are_refused(table, encoding):
+    with pytest.raises(ActrecError, match=r"not UTF-8 .* choose 'CSV UTF-8'"):
+        make_split(VIDEOS, table(CLEAN, encoding))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no header with the columns 'path' and 'label'"),
+        ("file,class\nx/a.mp4,run\n", "starts with 'file,class'"),
+        ("path,label\n", "no rows"),
+        ("path,label,Label\n", "more than one column named 'label'"),
+        ("path,label,start,end\n", "'start', but segments"),
+        ("path,label,End time (s)\n", "segments"),
+        (CLEAN + "z.mp4,,train\n", "line 6 has no label"),
+        (CLEAN + ",NA,train\n", "line 6 has no path"),
+        (CLEAN + "z.mp4,NA\n", "line 6 has the split ''"),
+        (CLEAN + "z.mp4,NA,2\n", "line 6 has the split '2'"),
+        (CLEAN + "z,1.mp4,NA,train,5\n", "line 6 has 5 cells"),
+        (CLEAN.replace(",01", ',"01'), "line 3 is not valid CSV"),
+        (CLEAN + "z.mp4,na,train\n", "labels 'NA' and 'na'"),
+        (CLEAN + "z.mp4,NA,test,1\n", "group '1' in both train and test"),
+        (CLEAN + "./x/a.avi,NA,train,1\n", "'x/a.mp4' is listed twice, with the labels '007' and 'NA'"),
+        (CLEAN + "y/é.mp4,NA,train\n", "listed twice, with the sides 'test' and 'train'"),
+        (CLEAN.replace("NA,test", "fly,test"), "no training video: 'fly'"),
+        (CLEAN.replace("NA", "007"), "at least two classes, but every video is labelled '007'"),
+        ("path,label\nz.mp4,run\n", "ids look like 'x/a.mp4'.* all of them"),
+    ],
+)
+def test_a_bad_table_is_refused_in_one_line(table, text, message):
+    with pytest.raises(ActrecError, match=message) as error:
+        make_split(VIDEOS, table(text))
+    assert "\n" not in str(error.value)
+
+
+def test_size_limit(table, monkeypatch):
+    monkeypatch.setattr(listing, "MAX_LABEL_BYTES", 2**20)
+    with pytest.raises(ActrecError, match="over the 1 MiB limit"):
+        make_split(VIDEOS, table(CLEAN + "\n" * 2**20))
+
+
+def test_missing_videos(table):
+    labels = table(CLEAN + "".join(f"z{n}.mp4,NA,train\n" for n in range(5)))
+    with pytest.raises(ActrecError, match=r"5 listed videos are missing: 'z0.mp4'.* 2 more.*--allow-missing"):
+        make_split(VIDEOS, labels)
+    split = make_split(VIDEOS, labels, allow_missing=True)
+    assert (split.missing, len(split.train)) == (tuple(f"z{n}.mp4" for n in range(5)), 2)
+
+
+def test_a_given_test_part_is_the_only_split(table):
+    with pytest.raises(ActrecError, match="there is no split 2"):
+        make_split(VIDEOS, table(CLEAN), split=2)
+
+
+def test_evaluation_needs_only_the_test_videos(table):
+    labels = table("path,label,split\ntrain/1.mp4,run,train\ntest/1.mp4,fly,test\n")
+    assert labelled_examples({"1.mp4": "h"}, labels) == ((Example("1.mp4", "fly", "1.mp4", "h"),), True)
+
+
+def test_evaluation_without_a_test_part_takes_every_listed_video(table):
+    examples, given = labelled_examples(VIDEOS, table("path,label,split\na,run,train\nb,run,val\n"))
+    assert ([example.id for example in examples], given) == (["x/a.mp4", "x/b.mp4"], False)
