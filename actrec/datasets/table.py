@@ -82,6 +82,8 @@ def _entry(where: str, header: list[str], cells: list[str]) -> Entry:
     for column in ("path", "label"):
         if not row.get(column):
             raise ActrecError(f"{where} has no {column}. Fill it in or remove the row.")
+    if re.search(r"[\x00-\x1f\x7f]", row["label"]):
+        raise ActrecError(f"{where} has a control character in the label {row['label'][:60]!r}. Remove it.")
     side = row.get("split", "") if "split" in header else "train"
     if side.lower() not in SIDE_SPELLINGS:
         raise ActrecError(
@@ -95,9 +97,10 @@ def _check_consistent(path: Path, entries: list[Entry]) -> None:
     spellings: dict[str, str] = {}
     sides: dict[str, str] = {}
     for _, label, side, group in entries:
-        if (other := spellings.setdefault(" ".join(label.casefold().split()), label)) != label:
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        if (other := spellings.setdefault(plain, label)) != label:
             raise ActrecError(
-                f"{path} has the labels {other!r} and {label!r}, which differ only in case or spacing. "
+                f"{path} has the labels {other!r} and {label!r}, which look like one class spelt two ways. "
                 "Spell them alike, or give the two classes distinct names."
             )
         if group and (other := sides.setdefault(group.casefold(), side)) != side:
