@@ -33,11 +33,12 @@ def write_video(
         stream = container.add_stream(
             codec, Fraction(fps).limit_denominator(1001), quality.get(codec, {}) | (options or {})
         )
-        stream.width, stream.height, stream.codec_context.thread_count = width, height, 1
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.thread_count = width, height, 1
         odd = width % 2 or height % 2
-        stream.pix_fmt = pix_fmt or ("rgb8" if codec == "gif" else "yuv444p" if odd else "yuv420p")
+        encoder.pix_fmt = pix_fmt or ("rgb8" if codec == "gif" else "yuv444p" if odd else "yuv420p")
         if times_ms is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            encoder.time_base = Fraction(1, 1000)
         if prepare:
             prepare(container, stream)
         for index, pixels in enumerate(frames):

@@ -15,7 +15,7 @@ from actrec.video.limits import MAX_FRAME_PIXELS
 from actrec.video.sampling import SECOND_US
 
 DEFAULT_FPS = 25
-DECODER_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS)}
+DECODER_OPTIONS: dict[str, Any] = {"max_pixels": str(MAX_FRAME_PIXELS)}
 
 # Only formats that hold their own data. Playlists and scripts (hls, dash, concat) name other files.
 # The audio formats are here so that such a file is reported for what it is.
@@ -73,24 +73,27 @@ def _why_not_a_video(path: Path) -> str:
 
 
 def _main_stream(container: InputContainer) -> av.VideoStream:
-    """The largest stream that moves; of equals, the default one, then the first."""
+    """The stream chosen as the default, or else the largest that moves."""
     streams = [stream for stream in container.streams.video if not stream.disposition & _PICTURES]
     if not streams:
         raise VideoError("holds audio only, no video" if container.streams.audio else "holds no video stream")
     streams = [stream for stream in streams if stream.codec_context is not None]
     if not streams:
         raise VideoError("no decoder for its codec; convert it to H.264 with ffmpeg")
-    main = max(
-        streams,
-        key=lambda stream: (
-            stream.frames != 1,
-            stream.width * stream.height,
-            bool(stream.disposition & Disposition.default),
-        ),
-    )
+    # Muxers mark the first stream as the default unasked, so only a mark on another one is a choice.
+    if not streams[0].disposition & Disposition.default:
+        streams = [stream for stream in streams if stream.disposition & Disposition.default] or streams
+    main = max(streams, key=_rank)
     # Threads change how damage is concealed and reported. Videos are decoded side by side instead.
     main.codec_context.thread_count = 1
+    main.codec_context.options = dict(DECODER_OPTIONS)
     return main
+
+
+def _rank(stream: av.VideoStream) -> tuple[bool, int]:
+    # Matroska counts no frames, but tags each stream with its length as HH:MM:SS.fraction.
+    still = stream.frames == 1 or stream.metadata.get("DURATION", "1") < "00:00:00.1"
+    return not still, stream.codec_context.width * stream.codec_context.height
 
 
 def scan(container: InputContainer, stream: av.VideoStream) -> Timeline:

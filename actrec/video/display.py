@@ -1,5 +1,7 @@
 """From a decoded frame to the RGB picture that a player shows, at any size."""
 
+import struct
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,8 +12,12 @@ from av.video.reformatter import Interpolation, VideoReformatter
 from actrec.errors import VideoError
 from actrec.video.limits import MAX_FRAME_PIXELS
 
-# Without the two extra flags, swscale darkens the picture and halves the width of its colour.
+# Without the two extra flags, swscale darkens the picture by a level and halves the width of its colour.
 _RESIZE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+# swscale refuses a frame whose colour tags it cannot convert, even those that it has no need of.
+# Matrices are numbered as in H.273; any but these is read as untagged, which means BT.601.
+_UNTAGGED = 2
+_MATRICES = {1: 1, 4: 4, 5: 5, 6: 6, 7: 7, 9: 9, 10: 9}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +32,7 @@ class Display:
 
     @classmethod
     def of(cls, frame: av.VideoFrame, pixel_aspect: float) -> Self:
-        matrix = frame.side_data.get("DISPLAYMATRIX")
-        a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else memoryview(bytes(matrix)).cast("i")[:5]
+        a, b, c, d = _display_matrix(frame)
         height, width = frame.height, max(round(frame.width * pixel_aspect), 1)
         if transposed := abs(b) > abs(a):
             height, width, a, d = width, height, c, b
@@ -38,6 +43,14 @@ class Display:
             row_step=-1 if d < 0 else 1,
             column_step=-1 if a < 0 else 1,
         )
+
+
+def _display_matrix(frame: av.VideoFrame) -> tuple[int, int, int, int]:
+    """(a, b, c, d), up to scale, such that the pixel at (x, y) is shown at (ax + cy, bx + dy)."""
+    with suppress(KeyError, ValueError):  # PyAV 18 raises the latter beside side data it does not know.
+        a, b, _, c, d = struct.unpack_from("5i", bytes(frame.side_data["DISPLAYMATRIX"]))
+        return a, b, c, d
+    return ((1, 0, 0, 1), (0, -1, 1, 0), (-1, 0, 0, -1), (0, 1, -1, 0))[round(frame.rotation / 90) % 4]
 
 
 class Scaler:
@@ -52,6 +65,8 @@ class Scaler:
 
     def __call__(self, frame: av.VideoFrame) -> np.ndarray:
         """The picture as uint8 (height, width, 3), not always contiguous."""
+        frame.colorspace = _MATRICES.get(frame.colorspace, _UNTAGGED)
+        frame.color_trc = frame.color_primaries = _UNTAGGED
         resized = self._size != (frame.width, frame.height)
         rgb = self._reformatter.reformat(
             frame,

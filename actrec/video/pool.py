@@ -72,11 +72,17 @@ class DecodePool:
             abandoned.set()
 
     def _run(self, message: bytes, abandoned: Event) -> Any:
+        def unwanted() -> bool:
+            return abandoned.is_set() or self._closed.is_set()
+
         process = self._idle.get()
         try:
             if process is None or not process.alive():
                 process = _Process()
-            return process.ask(message, self._timeout_s, lambda: abandoned.is_set() or self._closed.is_set())
+                # An empty job waits out the start, which is not the video's time.
+                if failure := process.ask(pickle.dumps((".", int, ())), TIMEOUT_S, unwanted):
+                    return failure
+            return process.ask(message, self._timeout_s, unwanted)
         finally:
             self._idle.put(process)
 

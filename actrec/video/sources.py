@@ -14,6 +14,7 @@ from actrec.video.container import DECODER_OPTIONS, DEFAULT_FPS, even_edges_us, 
 from actrec.video.display import Display
 from actrec.video.files import os_errors, printable, video_files
 from actrec.video.limits import MAX_DAMAGED_SHARE, MAX_FRAME_PIXELS
+from actrec.video.sampling import SECOND_US
 
 Picked = Iterator[tuple[int, av.VideoFrame]]
 
@@ -124,23 +125,26 @@ class _File(Source):
         self._container.close()
         self._container, self._stream = open_stream(self._path)
         self.damaged_frames = count = 0
-        promised = len(self._timeline.edges_us) - 1
         for frame in self._decode():
+            self._refuse_damage()
             count += 1
             yield frame
         if not count:
             raise VideoError(
                 f"no frame decodes: it is damaged, encrypted or over {MAX_FRAME_PIXELS:,} pixels a frame"
             )
+        self._refuse_damage()
+        if count <= self.frame_count:
+            self.edges_us = self.edges_us[: count + 1]
+        else:
+            self.edges_us = even_edges_us(count, count * SECOND_US / max(self.edges_us[-1], 1))
+
+    def _refuse_damage(self) -> None:
+        promised = len(self._timeline.edges_us) - 1
         if self.damaged_frames > MAX_DAMAGED_SHARE * promised:
             raise VideoError(
-                f"damaged: {self.damaged_frames} of {promised} frames are broken, over the limit of "
-                f"{MAX_DAMAGED_SHARE:.0%}; copy or download it again"
-            )
-        if count != self.frame_count:
-            fps = count * 1e6 / max(self.edges_us[-1], 1)
-            self.edges_us = (
-                self.edges_us[: count + 1] if count < self.frame_count else even_edges_us(count, fps)
+                f"damaged: over {MAX_DAMAGED_SHARE:.0%} of its {promised} frames are broken; "
+                "copy or download it again"
             )
 
     def _decode(self) -> Iterator[av.VideoFrame]:
@@ -178,7 +182,7 @@ class _Images(Source):
 def _read_image(path: Path) -> av.VideoFrame:
     data = path.read_bytes()
     decoder = av.VideoCodecContext.create("png" if data.startswith(b"\x89PNG") else "mjpeg", "r")
-    decoder.options, decoder.thread_count = DECODER_OPTIONS, 1
+    decoder.options, decoder.thread_count = dict(DECODER_OPTIONS), 1
     try:
         return decoder.decode(av.Packet(data))[0]
     except (av.FFmpegError, IndexError) as error:

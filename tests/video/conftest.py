@@ -1,0 +1,28 @@
+import shutil
+import subprocess
+
+import pytest
+
+from actrec.video import sources
+
+
+@pytest.fixture
+def ffmpeg():
+    """Runs the ffmpeg program and returns what it writes to stdout."""
+    if not shutil.which("ffmpeg"):
+        pytest.skip("needs the ffmpeg program")
+    return lambda *arguments: subprocess.check_output(["ffmpeg", "-v", "error", *map(str, arguments)])
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """A list that gains the timestamp of every frame decoded from a file."""
+    stamps, decode = [], sources._File._decode
+
+    def spy(self):
+        for frame in decode(self):
+            stamps.append(frame.pts)
+            yield frame
+
+    monkeypatch.setattr(sources._File, "_decode", spy)
+    return stamps

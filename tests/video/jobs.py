@@ -1,0 +1,30 @@
+"""Functions for pool workers to run."""
+
+import os
+import signal
+import sys
+import time
+
+from actrec.errors import VideoError
+
+
+def act(action):
+    match action:
+        case "fail":
+            raise VideoError("no good")
+        case "bug":
+            raise KeyError("oops")
+        case "crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "hang":
+            print("hanging", file=sys.stderr, flush=True)
+            time.sleep(60)
+        case "pid":
+            return os.getpid()
+        case "torch":
+            return "torch" in sys.modules
+        case "print":
+            print("noise", flush=True)
+        case "slow":
+            time.sleep(0.2)
+    return action
