@@ -1,0 +1,49 @@
+"""Turn a folder of labelled videos into an action classifier.
+
+Each name is imported on first use, so that `actrec --help` and the decoding workers never load torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from actrec.errors import ActrecError, VideoError
+
+if TYPE_CHECKING:
+    from actrec.classifier import load
+    from actrec.evaluation import evaluate
+    from actrec.extract.job import extract_features
+    from actrec.features import FeatureStore
+    from actrec.features.inspection import inspect_store
+    from actrec.progress import show_progress
+    from actrec.seqmodels.job import train_seq
+    from actrec.video import read_frames
+
+_HOMES = {
+    "FeatureStore": "features",
+    "evaluate": "evaluation",
+    "extract_features": "extract.job",
+    "inspect_store": "features.inspection",
+    "load": "classifier",
+    "read_frames": "video",
+    "show_progress": "progress",
+    "train_seq": "seqmodels.job",
+}
+
+__all__ = [
+    "ActrecError",
+    "FeatureStore",
+    "VideoError",
+    "evaluate",
+    "extract_features",
+    "inspect_store",
+    "load",
+    "read_frames",
+    "show_progress",
+    "train_seq",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'actrec' has no attribute {name!r}")
+    return getattr(import_module(f"actrec.{_HOMES[name]}"), name)

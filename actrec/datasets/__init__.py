@@ -1,6 +1,7 @@
 """Labels, groups and splits. Works on video ids and content hashes, and never opens a video."""
 
 from actrec.datasets.groups import Example, group_folds
+from actrec.datasets.names import source_of
 from actrec.datasets.splits import Split, labelled_examples, listed_ids, make_split
 
-__all__ = ["Example", "Split", "group_folds", "labelled_examples", "listed_ids", "make_split"]
+__all__ = ["Example", "Split", "group_folds", "labelled_examples", "listed_ids", "make_split", "source_of"]

@@ -1,0 +1,184 @@
+"""The command line: options to one call, a result to text, an error to one line."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import actrec
+from actrec.errors import ActrecError, VideoError
+from actrec.report import text
+
+_Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+_PATH = click.Path(path_type=Path)
+_COUNT = click.IntRange(min=1)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (ActrecError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+def _choice(flag: str, *values: str, help: str, default: bool = True) -> _Decorator:
+    """An option with a few values, of which the first is the default."""
+    kind = click.Choice(values, case_sensitive=False)
+    return click.option(flag, type=kind, default=values[0] if default else None, help=help)
+
+
+def _together(*options: _Decorator) -> _Decorator:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_hardware = _together(
+    click.option(
+        "--device", default="auto", help="cpu, cuda, cuda:N or mps. auto takes a GPU if there is one."
+    ),
+    _choice(
+        "--precision", "auto", "fp32", "bf16", "fp16", help="auto is the hardware's native low precision."
+    ),
+)
+_workers = click.option("--workers", type=click.IntRange(min=0), help="Decoding processes.")
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_labels = _together(
+    click.option(
+        "--labels",
+        type=_PATH,
+        help="A folder of UCF101 or HMDB51 lists, or a table. Without it, the folders are the classes.",
+    ),
+    click.option("--allow-missing", is_flag=True, help="Go on without videos that are absent or unreadable."),
+)
+_training = _together(
+    click.option("--out", type=_PATH, required=True, help="The run's folder. The same command resumes it."),
+    _labels,
+    click.option("--split", type=_COUNT, default=1, help="Which official split, or which of actrec's own."),
+    _choice("--recipe", "default", "paper", help="paper is the paper's training, to the letter."),
+    click.option("--epochs", type=_COUNT, help="By default the recipe decides."),
+    click.option("--lr", type=click.FloatRange(min=0, min_open=True), help="The peak learning rate."),
+    click.option("--batch-size", type=_COUNT, help="Videos a step."),
+    click.option("--seed", type=click.IntRange(min=0), default=0, help="It does not change the split."),
+    click.option("--test/--no-test", default=True, help="Score the test videos at the end. Tune without."),
+    _hardware,
+)
+
+
+def _print(lines: Iterable[str]) -> None:
+    for line in lines:
+        click.echo(line)
+
+
+def _as_json(result: object) -> str:
+    from actrec.files import to_json
+
+    return to_json(result)
+
+
+@click.group(cls=_Commands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="actrec")
+def main() -> None:
+    """Turn a folder of labelled videos into an action classifier."""
+    # Huge pages spare large tensors most of their page faults. torch reads this once, as it starts.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    actrec.show_progress()
+
+
+@main.command()
+@click.option("--out", type=_PATH, default="actrec-demo", help="Where the videos, store and run go.")
+@click.option("--clips", type=click.IntRange(min=5), default=30, help="Clips of each class.")
+@_hardware
+def demo(**options: Any) -> None:
+    """Draw stick-figure actions, train on them and predict one."""
+    from actrec.demo import run_demo
+
+    result = run_demo(**options)
+    _print([*text.training_lines(result.metrics), text.prediction_line(result.prediction)])
+
+
+@main.command()
+@click.argument("videos", type=_PATH)
+@click.option("--out", type=_PATH, required=True, help="The store's folder.")
+@_choice("--preset", "fast", "paper", help="fast is resnet50 + xclip; paper is resnet152 + resnext101.")
+@click.option("--appearance", metavar="NAME", help="resnet50, resnet101, resnet152 or none.")
+@click.option("--motion", metavar="NAME", help="xclip, resnext101, resnext101-64f or none.")
+@click.option("--appearance-weights", type=_PATH, help="A safetensors file or a PyTorch state dict.")
+@click.option("--motion-weights", type=_PATH, help="The same, for the motion backbone.")
+@click.option("--labels", type=_PATH, help="Extract only the videos that this table or these lists name.")
+@click.option("--batch-size", type=_COUNT, help="Videos a batch.")
+@_workers
+@_hardware
+def extract(**options: Any) -> None:
+    """Cache the features of the videos below VIDEOS, or of those that are new or changed."""
+    result = actrec.extract_features(**options)
+    for name, cause in result.failures.items():
+        click.echo(f"Failed: {name}: {cause}", err=True)
+    _print(text.extraction_lines(result))
+    raise SystemExit(int(bool(result.failures)))
+
+
+@main.command()
+@click.argument("store", type=_PATH)
+@click.option("--verify", is_flag=True, help="Check every row against its checksum.")
+@_json
+def inspect(store: Path, verify: bool, as_json: bool) -> None:
+    """Show what STORE holds."""
+    summary = actrec.inspect_store(store, verify=verify)
+    _print([_as_json(summary)] if as_json else text.store_lines(summary))
+    raise SystemExit(int(bool(summary.damage)))
+
+
+@main.command()
+@click.argument("store", type=_PATH)
+@_choice("--model", "racnn", "probe", "basic", "bilstm", "spatial", help="RACNN, or an ablation of it.")
+@click.option("--appearance", metavar="NAME", help="A stream, or none. By default the latest extraction's.")
+@click.option("--motion", metavar="NAME", help="The same, for motion.")
+@click.option("--hidden", type=_COUNT, help="The width of the LSTM states.")
+@_training
+def train_seq(**options: Any) -> None:
+    """Train RACNN or a simpler model on the features in STORE."""
+    _print(text.training_lines(actrec.train_seq(**options)))
+
+
+@main.command()
+@click.argument("run", type=_PATH)
+@click.argument("data", type=_PATH)
+@_labels
+@click.option("--split", type=_COUNT, help="By default the run's own.")
+@_json
+@_workers
+@_hardware
+def evaluate(as_json: bool, **options: Any) -> None:
+    """Score RUN on DATA, a store or a folder of videos."""
+    result = actrec.evaluate(**options)
+    _print([_as_json(result)] if as_json else text.evaluation_lines(result))
+
+
+@main.command()
+@click.argument("run", type=_PATH)
+@click.argument("videos", metavar="VIDEO...", nargs=-1, required=True, type=click.Path())
+@_json
+@_workers
+@_hardware
+def predict(videos: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Name the action in each VIDEO."""
+    failed = False
+    for video, outcome in zip(videos, actrec.load(**options).predict_all(videos), strict=True):
+        if isinstance(outcome, VideoError):
+            failed = True
+            click.echo(f"Failed: {outcome}", err=True)
+            if as_json:
+                click.echo(_as_json({"video": video, "error": str(outcome)}))
+        else:
+            click.echo(_as_json(outcome) if as_json else text.prediction_line(outcome))
+    raise SystemExit(int(failed))

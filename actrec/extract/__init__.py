@@ -1,0 +1,1 @@
+"""Backbones, and the pipeline that takes videos through them into a store."""

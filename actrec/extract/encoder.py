@@ -1,0 +1,83 @@
+"""One backbone with its weights, tuned for inference on one device."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from actrec.errors import ActrecError
+from actrec.extract.backbones import Backbone
+from actrec.hardware import Hardware
+from actrec.video import STEPS, Frames
+from actrec.weights import fetch, read_state, sha256
+
+
+class Encoder:
+    """The spec is known at once. The network is loaded when it is first needed."""
+
+    def __init__(self, backbone: Backbone, weights: Path | None, hardware: Hardware) -> None:
+        self.backbone, self.hardware, self.own_weights = backbone, hardware, weights
+        flag = f"--{backbone.kind}-weights FILE"
+        if weights is None:
+            if backbone.repository is None:
+                raise ActrecError(
+                    f"The weights of {backbone.name} are on no model hub: {backbone.obtain}, and pass {flag}."
+                )
+            weights = fetch(backbone.repository, cure=f"give `actrec extract` a copy with {flag}")
+        self._weights = weights
+        self.spec = backbone.spec(sha256(weights))
+
+    @cached_property
+    def network(self) -> nn.Module:
+        state = read_state(self._weights)
+        try:
+            network = self.backbone.build(state).eval().requires_grad_(False)
+        except ActrecError as error:
+            name = self.backbone.name
+            raise ActrecError(f"{self._weights} does not fit {name}: {error}. Give {name}'s file.") from error
+        _fold_batch_norms(network)
+        for weight in network.parameters():
+            layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(
+                weight.ndim, torch.preserve_format
+            )
+            weight.data = weight.data.to(self.hardware.device, self.hardware.dtype, memory_format=layout)
+        return network.to(self.hardware.device)
+
+    def __call__(self, videos: Sequence[Frames]) -> np.ndarray:
+        """Float16 features, one row a video."""
+        network = self.network
+        starts = np.cumsum([0, *(len(frames.pixels) for frames in videos[:-1])])
+        index = np.concatenate([frames.index + start for frames, start in zip(videos, starts, strict=True)])
+        with torch.inference_mode():
+            pixels = self.hardware.send(
+                torch.from_numpy(np.concatenate([frames.pixels for frames in videos]))
+            )
+            pixels = self._normalise(pixels)
+            steps = self.hardware.send(torch.from_numpy(index))
+            rows = []
+            for chunk in steps.split(self.backbone.cpu_steps if self.hardware.on_cpu else len(steps)):
+                clips_NLHWC = pixels.index_select(0, chunk.flatten()).unflatten(0, chunk.shape)
+                rows.append(network(clips_NLHWC.squeeze(1).movedim(-1, 1)).half())
+            return torch.cat(rows).unflatten(0, (-1, STEPS)).cpu().numpy()
+
+    def _normalise(self, pixels: Tensor) -> Tensor:
+        # Constants as wide as a row let the arithmetic run in vectors, which a width of 3 does not.
+        mean, std = (
+            torch.tensor([values] * pixels.shape[-2], device=pixels.device)
+            for values in (self.backbone.mean, self.backbone.std)
+        )
+        return pixels.float().sub_(mean).div_(std).to(self.hardware.dtype)
+
+
+def _fold_batch_norms(network: nn.Module) -> None:
+    """Merge each batch norm into the convolution that is registered just before it."""
+    for parent in list(network.modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d | nn.Conv3d) and type(norm) in (nn.BatchNorm2d, nn.BatchNorm3d):
+                setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))  # type: ignore[arg-type]
+                setattr(parent, norm_name, nn.Identity())

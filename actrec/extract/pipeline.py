@@ -1,0 +1,59 @@
+"""From video files to features. Extraction and prediction both go through here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from actrec.errors import VideoError
+from actrec.extract.encoder import Encoder
+from actrec.hardware import Hardware
+from actrec.video import DecodePool, Sampled, sample_views
+
+Job = tuple[Path, Sequence[Encoder]]
+
+_DECODED_AHEAD = 32
+
+
+@dataclass(frozen=True)
+class Encoded:
+    features: dict[Encoder, np.ndarray]
+    damaged_frames: int
+
+
+def encode_videos(
+    jobs: Sequence[Job], pool: DecodePool, hardware: Hardware, batch_size: int | None
+) -> Iterator[Encoded | VideoError]:
+    """Yield each video's outcome in order, while the pool's workers decode the next ones."""
+    batch_size = batch_size or (2 if hardware.on_cpu else 16)
+    wanted = ((path, list(dict.fromkeys(e.backbone.view for e in encoders))) for path, encoders in jobs)
+    decoded = zip(
+        jobs, pool.map(sample_views, wanted, ahead=max(2 * batch_size, _DECODED_AHEAD)), strict=True
+    )
+    while batch := list(islice(decoded, batch_size)):
+        outcomes: list[Encoded | VideoError] = []
+        work: dict[Encoder, list[tuple[Sampled, Encoded]]] = {}
+        for (_, encoders), sampled in batch:
+            if isinstance(sampled, VideoError):
+                outcomes.append(sampled)
+                continue
+            outcomes.append(encoded := Encoded({}, sampled.damaged_frames))
+            for encoder in encoders:
+                work.setdefault(encoder, []).append((sampled, encoded))
+        for encoder, videos in work.items():
+            rows = encoder([sampled.frames[encoder.backbone.view] for sampled, _ in videos])
+            for (_, encoded), row in zip(videos, rows, strict=True):
+                encoded.features[encoder] = row
+        yield from map(_finite, outcomes)
+
+
+def _finite(outcome: Encoded | VideoError) -> Encoded | VideoError:
+    for encoder, row in outcome.features.items() if isinstance(outcome, Encoded) else ():
+        if not np.isfinite(row).all():
+            return VideoError(
+                f"its {encoder.spec.name} features are not finite in float16; "
+                "check the weights, or try --precision fp32"
+            )
+    return outcome

@@ -1,0 +1,103 @@
+"""Reading a store."""
+
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from actrec.errors import ActrecError
+from actrec.features.shards import DamagedShardError, StoredRow, index_shard
+from actrec.features.spec import CATALOGUE, FAILURES, FORMAT, SPEC, WEIGHTS, Catalogue, Spec
+from actrec.files import read_record
+
+
+def is_store(path: Path) -> bool:
+    return (path / CATALOGUE).is_file()
+
+
+class Stream:
+    """The rows of one spec, found by the content hash of their video."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.spec = read_record(folder / SPEC, Spec, FORMAT)
+        self.shards: dict[Path, list[StoredRow]] = {}
+        self._unreadable: dict[Path, str] = {}
+        for path in sorted(folder.glob("[!.]*.h5")):
+            try:
+                self.shards[path] = index_shard(path, self.spec)
+            except DamagedShardError as error:
+                self._unreadable[path] = str(error)
+        self.rows = {row.content_hash: row for rows in self.shards.values() for row in rows}
+
+    @property
+    def weights(self) -> Path | None:
+        """The backbone's weights, where they came from a file and not from the model hub."""
+        return path if (path := self.folder / WEIGHTS).is_file() else None
+
+    def damage(self, *, verify: bool) -> dict[Path, str]:
+        """The shards that do not open and, with `verify`, those in which a row fails its checksum."""
+        found = dict(self._unreadable)
+        for path, rows in self.shards.items() if verify else ():
+            try:
+                for row in rows:
+                    row.read()
+            except DamagedShardError as error:
+                found[path] = str(error)
+        return found
+
+
+class FeatureStore:
+    """The features that `actrec extract` cached, as they stood when the store was opened."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        if not is_store(self.path):
+            raise ActrecError(
+                f"{self.path} is not a feature store: it has no {CATALOGUE}. "
+                "Make one with `actrec extract VIDEOS --out STORE`."
+            )
+        catalogue = read_record(self.path / CATALOGUE, Catalogue, FORMAT)
+        self.content_hashes = {name: source.content_hash for name, source in catalogue.videos.items()}
+        found = [Stream(path.parent) for path in sorted(self.path.glob(f"*/{SPEC}"))]
+        uses = Counter(stream.spec.name for stream in found)
+        self._streams = {s.spec.name if uses[s.spec.name] == 1 else s.spec.key: s for s in found}
+        self.latest = [stream for stream in found if stream.spec.key in catalogue.latest]
+
+    @property
+    def streams(self) -> list[str]:
+        """Stream names. Where one backbone was run with two sets of weights, each name has a suffix."""
+        return list(self._streams)
+
+    @cached_property
+    def video_ids(self) -> list[str]:
+        """The videos with a current row in some stream, sorted."""
+        stored = {digest for stream in self._streams.values() for digest in stream.rows}
+        return sorted(name for name, digest in self.content_hashes.items() if digest in stored)
+
+    @cached_property
+    def failures(self) -> dict[str, str]:
+        """The cause for each video that the latest extraction could not use."""
+        path = self.path / FAILURES
+        return read_record(path, dict[str, str]) if path.exists() else {}
+
+    def stream(self, name: str) -> Stream:
+        fits = [s for s in self._streams.values() if name in (s.spec.name, s.spec.key)]
+        if len(fits) > 1:
+            keys = ", ".join(stream.spec.key for stream in fits)
+            raise ActrecError(f"{name!r} fits several streams of {self.path}. Name one of: {keys}.")
+        if not fits:
+            raise ActrecError(
+                f"{self.path} has no stream {name!r}, only: {', '.join(self.streams)}. "
+                "Name one of those, or add it with `actrec extract`."
+            )
+        return fits[0]
+
+    def read(self, video_id: str, stream: str) -> np.ndarray:
+        """One video's float16 features, checked against their checksum."""
+        row = self.stream(stream).rows.get(self.content_hashes.get(video_id, ""))
+        if row is None:
+            cause = self.failures.get(video_id, "check the id against `video_ids`, or extract it")
+            raise ActrecError(f"{self.path} has no current {stream} features of {video_id!r}: {cause}")
+        return row.read()

@@ -1,0 +1,55 @@
+"""The records of a store: what decides a stream's values, and which videos are current."""
+
+import hashlib
+import json
+import re
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+FORMAT = 1
+CATALOGUE = "store.json"
+FAILURES = "failures.json"
+SPEC = "spec.json"
+WEIGHTS = "backbone.weights"
+
+Kind = Literal["appearance", "motion"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """All that decides a stream's values. Precision, decoder and labels are not part of it."""
+
+    format: int = FORMAT
+    name: str
+    kind: Kind
+    shape: tuple[int, ...]
+    weights_sha256: str
+    tap: str
+    preprocessing: str
+    sampling: str
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), sort_keys=True)
+
+    @property
+    def key(self) -> str:
+        """The stream's folder name."""
+        digest = hashlib.sha256(self.to_json().encode()).hexdigest()
+        return f"{re.sub(r'[^A-Za-z0-9_-]', '_', self.name)}-{digest[:8]}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """A video as last seen. The stamp (size, time of change) only spares hashing it again."""
+
+    content_hash: str
+    stamp: tuple[int, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Catalogue:
+    """The current videos by id, and the keys of the streams that the latest extraction asked for."""
+
+    format: int = FORMAT
+    latest: tuple[str, ...] = ()
+    videos: dict[str, Source] = field(default_factory=dict)

@@ -1,0 +1,87 @@
+"""Adding to a store. Every step leaves it whole, and no step needs a lock."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from actrec.errors import ActrecError
+from actrec.features.reader import Stream, is_store
+from actrec.features.shards import DamagedShardError, Row, write_shard
+from actrec.features.spec import CATALOGUE, FAILURES, FORMAT, SPEC, WEIGHTS, Catalogue, Source, Spec
+from actrec.files import publish_copy, read_record, require_ours_or_empty, sweep, write_record
+from actrec.progress import log
+
+SHARD_VIDEOS = 256
+SHARD_SECONDS = 60
+
+
+class StoreWriter:
+    """Opens or plans a store. Nothing is written before `begin`."""
+
+    def __init__(self, path: Path) -> None:
+        require_ours_or_empty(path, CATALOGUE, "feature store")
+        self.path = path
+        self.videos = read_record(path / CATALOGUE, Catalogue, FORMAT).videos if is_store(path) else {}
+        self._waiting: dict[Spec, list[Row]] = {}
+        self._flushed_at = time.monotonic()
+
+    def stored(self, spec: Spec) -> set[str]:
+        """The content hashes that have a sound row. A damaged shard gives up its sound rows first."""
+        folder = self.path / spec.key
+        if not (folder / SPEC).exists():
+            return set()
+        stream = Stream(folder)
+        damage = stream.damage(verify=True)
+        for path in damage:
+            log.warning("%s is damaged: extracting what it lost again.", path)
+            sound = []
+            for row in stream.shards.get(path, []):
+                with suppress(DamagedShardError):
+                    sound.append(Row(row.video_id, row.content_hash, row.damaged_frames, row.read()))
+            if sound:
+                write_shard(folder, spec, sound)
+            with suppress(FileNotFoundError):  # Another extraction was quicker.
+                path.replace(path.with_suffix(".damaged"))
+        return set((Stream(folder) if damage else stream).rows)
+
+    def require_same_folder(self, videos: Mapping[str, Source]) -> None:
+        """Videos may come, go, change and be renamed, but another collection would hide this one."""
+        known = {source.content_hash for source in self.videos.values()}
+        common = sum(name in self.videos or source.content_hash in known for name, source in videos.items())
+        if 2 * common < min(len(videos), len(self.videos)):
+            raise ActrecError(
+                f"{self.path} holds {len(self.videos)} videos of another folder: only {common} of these "
+                f"{len(videos)} are among them. Give --out a new folder."
+            )
+
+    def begin(self, videos: Mapping[str, Source], specs: Sequence[Spec]) -> None:
+        """Make these the current videos, which hides the rows of all others, and these the latest streams."""
+        self.videos = dict(videos)
+        write_record(self.path / CATALOGUE, Catalogue(latest=tuple(s.key for s in specs), videos=self.videos))
+        for spec in specs:
+            write_record(self.path / spec.key / SPEC, spec)
+        sweep(self.path)
+        self._flushed_at = time.monotonic()
+
+    def keep_weights(self, spec: Spec, weights: Path) -> None:
+        if not (copy := self.path / spec.key / WEIGHTS).exists():
+            publish_copy(weights, copy)
+
+    def add(self, spec: Spec, video_id: str, features: np.ndarray, damaged_frames: int = 0) -> None:
+        rows = self._waiting.setdefault(spec, [])
+        rows.append(Row(video_id, self.videos[video_id].content_hash, damaged_frames, features))
+        if len(rows) >= SHARD_VIDEOS or time.monotonic() - self._flushed_at > SHARD_SECONDS:
+            self._flush()
+
+    def finish(self, failures: Mapping[str, str]) -> None:
+        self._flush()
+        write_record(self.path / FAILURES, dict(failures))
+
+    def _flush(self) -> None:
+        while self._waiting:
+            spec, rows = self._waiting.popitem()
+            write_shard(self.path / spec.key, spec, rows)
+        self._flushed_at = time.monotonic()

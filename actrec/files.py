@@ -1,0 +1,92 @@
+"""Files that appear whole or not at all, and JSON records that are checked as they are read."""
+
+import json
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from actrec.errors import ActrecError
+
+Record = TypeVar("Record")
+
+_UNFINISHED = ".unfinished"
+_ABANDONED_AFTER_S = 3600
+
+
+@contextmanager
+def publishing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of `path` once it is complete and on the disk."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}{_UNFINISHED}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise ActrecError(
+            f"Cannot write {path}: {error.strerror}. Mend that, then run the same command to go on."
+        ) from error
+    finally:
+        if temporary.exists():
+            temporary.unlink()
+
+
+def publish_copy(source: Path, path: Path) -> None:
+    with source.open("rb") as original, publishing(path) as copy:
+        shutil.copyfileobj(original, copy)
+
+
+def sweep(folder: Path) -> None:
+    """Delete what killed writers left. Recent files stay: another process may be writing them."""
+    for path in folder.rglob(f".*{_UNFINISHED}"):
+        if path.exists() and time.time() - path.stat().st_mtime > _ABANDONED_AFTER_S:
+            path.unlink(missing_ok=True)
+
+
+def require_ours_or_empty(folder: Path, marker: str, what: str) -> None:
+    """Refuse an output folder that holds anything, unless `marker` shows that actrec made it."""
+    if folder.exists() and not folder.is_dir():
+        raise ActrecError(f"{folder} is a file. Give --out a new folder for the {what}.")
+    occupied = any(not path.name.startswith(".") for path in folder.glob("*"))
+    if occupied and not (folder / marker).is_file():
+        raise ActrecError(f"{folder} holds other files and is not a {what}. Give --out a new folder.")
+
+
+def to_json(record: Any, indent: int | None = None) -> str:
+    """Dataclasses become objects, less their fields that are None."""
+
+    def present(value: Any) -> dict[str, Any]:
+        return {name: field for name, field in vars(value).items() if field is not None}
+
+    return json.dumps(record, default=present, indent=indent)
+
+
+def write_record(path: Path, record: Any) -> None:
+    with publishing(path) as file:
+        file.write(to_json(record, indent=1).encode())
+
+
+def read_record(path: Path, kind: type[Record], newest_format: int | None = None) -> Record:
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields.get("format") if isinstance(fields, dict) else None
+        if newest_format is not None and isinstance(version, int) and version > newest_format:
+            raise ActrecError(
+                f"{path} has format {version}, and this actrec reads up to {newest_format}. Upgrade actrec."
+            )
+        return TypeAdapter(kind).validate_python(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except (OSError, ValueError, RecursionError) as error:
+        cause = str(error)
+    raise ActrecError(f"{path} is damaged or missing ({cause}). Restore it from a copy.")

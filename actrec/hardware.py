@@ -1,0 +1,68 @@
+"""Which device does the work, and in which precision."""
+
+import os
+from dataclasses import dataclass
+
+import torch
+
+from actrec.errors import ActrecError
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hardware:
+    device: torch.device
+    dtype: torch.dtype
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.device.type == "cpu"
+
+    def autocast(self) -> torch.autocast:
+        low = self.dtype != torch.float32
+        return torch.autocast(self.device.type, self.dtype if low else None, enabled=low)
+
+    def send(self, tensor: torch.Tensor) -> torch.Tensor:
+        if self.device.type == "cuda" and tensor.is_cpu:
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
+
+    def decode_workers(self, wanted: int | None) -> int:
+        """On a CPU the network needs most cores; an accelerator needs all of them to feed it."""
+        if wanted is not None:
+            return max(1, wanted)
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return max(1, cores // 4) if self.on_cpu else min(max(1, cores - 1), 32)
+
+    def __str__(self) -> str:
+        return f"{self.device} in {str(self.dtype).removeprefix('torch.')}"
+
+
+def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
+    chosen = _device(device)
+    if precision == "auto":
+        return Hardware(device=chosen, dtype=_native_dtype(chosen))
+    if precision not in _DTYPES:
+        raise ActrecError(f"Unknown precision {precision!r}. Choose auto, {', '.join(_DTYPES)}.")
+    return Hardware(device=chosen, dtype=_DTYPES[precision])
+
+
+def _device(name: str) -> torch.device:
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    wanted = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
+    if wanted not in present:
+        raise ActrecError(f"There is no device {name!r} here. Give --device one of: {', '.join(present)}.")
+    return torch.device(wanted)
+
+
+def _native_dtype(device: torch.device) -> torch.dtype:
+    """Emulated low precision is slower than fp32, so only what the hardware has counts."""
+    if device.type == "cuda":
+        major, _ = torch.cuda.get_device_capability(device)
+        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
+    if device.type == "mps":
+        return torch.float16
+    features = torch.cpu.get_capabilities()
+    return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32

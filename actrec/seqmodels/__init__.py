@@ -1,0 +1,1 @@
+"""Models of cached features: the probe, the basic LSTM, and RACNN with its ablations."""

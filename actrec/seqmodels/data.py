@@ -1,0 +1,86 @@
+"""Stored features as batches."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from actrec.datasets import Example
+from actrec.errors import ActrecError
+from actrec.features import FeatureStore, Kind, Stream
+from actrec.hardware import Hardware
+from actrec.training.loop import Inputs
+
+
+def as_inputs(features: Mapping[Kind, Tensor]) -> Inputs:
+    """From tensors by kind of stream to the arguments of a `SequenceClassifier`."""
+    return features.get("appearance"), features.get("motion")
+
+
+class StoredVideos:
+    """Streams stay on a CUDA device that has room for them. Else each batch is read while the last is in use."""
+
+    scoring_batch_size = 32
+
+    def __init__(
+        self,
+        streams: Sequence[Stream],
+        examples: Sequence[Example],
+        classes: Sequence[str],
+        hardware: Hardware,
+    ) -> None:
+        numbers = {name: number for number, name in enumerate(classes)}
+        self.labels = np.array([numbers[example.label] for example in examples], np.int64)
+        self._rows = {s.spec.kind: [s.rows[example.content_hash] for example in examples] for s in streams}
+        self._hardware = hardware
+        self._resident: dict[Kind, Tensor] = {}
+        size = 2 * len(examples) * sum(np.prod(stream.spec.shape) for stream in streams)
+        if hardware.device.type == "cuda" and size < torch.cuda.mem_get_info(hardware.device)[0] / 2:
+            self._resident = {
+                s.spec.kind: torch.empty(
+                    len(examples), *s.spec.shape, dtype=torch.float16, device=hardware.device
+                )
+                for s in streams
+            }
+            for rows in np.array_split(np.arange(len(examples)), len(examples) // 256 + 1):
+                for kind, values in self._read(rows).items():
+                    self._resident[kind][rows] = values
+
+    def batches(self, rows: Sequence[np.ndarray], rng: np.random.Generator | None = None) -> Iterator[Inputs]:
+        if self._resident:
+            for batch in rows:
+                index = self._hardware.send(torch.from_numpy(batch))
+                yield as_inputs({kind: values[index] for kind, values in self._resident.items()})
+            return
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(self._read, rows[0])
+            for batch in rows[1:]:
+                current, coming = coming, reader.submit(self._read, batch)
+                yield as_inputs(current.result())
+            yield as_inputs(coming.result())
+
+    def _read(self, batch: np.ndarray) -> dict[Kind, Tensor]:
+        return {
+            kind: self._hardware.send(torch.from_numpy(np.stack([rows[index].read() for index in batch])))
+            for kind, rows in self._rows.items()
+        }
+
+
+def usable_videos(
+    store: FeatureStore, streams: Sequence[Stream], *, refuse_unfinished: bool
+) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The content hash of each video that is in all of `streams`, and the ids of the others."""
+    videos = {
+        name: digest
+        for name, digest in store.content_hashes.items()
+        if all(digest in s.rows for s in streams)
+    }
+    absent = (store.content_hashes.keys() | store.failures.keys()) - videos.keys()
+    if refuse_unfinished and (unfinished := absent - store.failures.keys()):
+        raise ActrecError(
+            f"{len(unfinished)} videos of {store.path} lack features, such as {min(unfinished)!r}. "
+            "Run `actrec extract` again to finish the store, or pass --allow-missing to go on without them."
+        )
+    return videos, tuple(sorted(absent))

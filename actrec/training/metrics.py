@@ -1,0 +1,73 @@
+"""Scores of class probabilities against labels, and the contents of `metrics.json`."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores:
+    """Accuracies are fractions. `confusion[true][predicted]` counts videos, in the run's class order."""
+
+    top1: float
+    videos: int
+    standard_error: float
+    top5: float | None = None
+    mean_class_accuracy: float
+    loss: float
+    confusion: list[list[int]]
+
+    @property
+    def near_chance(self) -> bool:
+        """Whether always naming the commonest class would do as well, within noise."""
+        chance = max(map(sum, self.confusion)) / self.videos
+        return self.top1 < min(1, chance + 2 * math.sqrt(chance * (1 - chance) / self.videos))
+
+    def __str__(self) -> str:
+        top5 = "" if self.top5 is None else f", top-5 {self.top5:.1%}"
+        return f"top-1 {self.top1:.1%} (standard error {100 * self.standard_error:.1f}){top5} on {self.videos} videos"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Epoch:
+    loss: float
+    top1: float
+    seconds: float
+    data_wait_seconds: float
+    val_loss: float | None = None
+    val_top1: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """How the weights were chosen: an epoch (counted from 1) or, for the probe, scikit-learn's C."""
+
+    epochs: tuple[Epoch, ...] = ()
+    chosen_epoch: int | None = None
+    inverse_regularisation: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metrics:
+    test: Scores | None = None
+    val: Scores | None = None
+    training: Training
+    missing_videos: tuple[str, ...]
+    duplicates_across_split: int
+
+
+def score(probabilities: np.ndarray, labels: np.ndarray) -> Scores:
+    videos, classes = probabilities.shape
+    ranking = np.argsort(-probabilities, axis=1, kind="stable")
+    confusion = np.bincount(labels * classes + ranking[:, 0], minlength=classes**2).reshape(classes, classes)
+    top1, present = np.trace(confusion) / videos, confusion.sum(1) > 0
+    return Scores(
+        top1=float(top1),
+        videos=videos,
+        standard_error=math.sqrt(top1 * (1 - top1) / videos),
+        top5=float((ranking[:, :5] == labels[:, None]).any(1).mean()) if classes > 5 else None,
+        mean_class_accuracy=float((confusion.diagonal()[present] / confusion.sum(1)[present]).mean()),
+        loss=float(-np.log(probabilities[np.arange(videos), labels].clip(1e-12)).mean()),
+        confusion=confusion.tolist(),
+    )
