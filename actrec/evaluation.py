@@ -81,9 +81,7 @@ def _matching_streams(store: FeatureStore, plan: Plan[Any]) -> list[Stream]:
     held = {stream.spec: stream for stream in map(store.stream, store.streams)}
     if not plan.streams or not held.keys() >= set(plan.streams):
         wanted = " + ".join(spec.key for spec in plan.streams) or "video"
-        raise ActrecError(
-            f"The run reads {wanted}, which {store.path} lacks. Give the folder of videos instead."
-        )
+        raise ActrecError(f"The run reads {wanted}, which {store.path} lacks. Give the folder of videos.")
     return [held[spec] for spec in plan.streams]
 
 
@@ -112,7 +110,7 @@ def _choose(
     if not unseen or (shared and is_test):
         raise ActrecError(
             f"The run was trained on {shared} of these {len(examples)} test videos, or on clips of the same "
-            f"source. Score it on its own split ({plan.split}) or on new videos, or train a run for this split."
+            f"source. Score its own split ({plan.split}) or new videos, or train a run for this split."
         )
     if unknown := sorted({example.label for example in unseen} - set(plan.classes)):
         raise ActrecError(

@@ -39,6 +39,12 @@ class Hardware:
         return f"{self.device} in {str(self.dtype).removeprefix('torch.')}"
 
 
+def working_dtype(parameter: torch.Tensor) -> torch.dtype:
+    """The dtype in which a model computes: autocast's where that is on, else its own."""
+    device = parameter.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else parameter.dtype
+
+
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
     chosen = _device(device)
     if precision == "auto":

@@ -17,6 +17,9 @@ from actrec.progress import log
 State = dict[str, Tensor]
 Network = TypeVar("Network", bound=nn.Module)
 
+IMAGENET_MEAN = 123.675, 116.28, 103.53
+IMAGENET_STD = 58.395, 57.12, 57.375
+
 _HUB_FILE = "model.safetensors"
 
 

@@ -14,3 +14,11 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the shared data beside the repository")
     return folder
+
+
+@pytest.fixture
+def tiny(monkeypatch, tmp_path_factory):
+    """Registers two very small backbones, and gives the options that extract with them."""
+    from tests.tiny import register
+
+    return register(monkeypatch, tmp_path_factory.mktemp("weights"))

@@ -14,7 +14,7 @@ from actrec.errors import ActrecError
 from actrec.extract.resnext3d import ResNeXt101
 from actrec.features import Kind, Spec
 from actrec.video import STEPS, View
-from actrec.weights import State, build_with, require_fit
+from actrec.weights import IMAGENET_MEAN, IMAGENET_STD, State, build_with, require_fit
 
 _FRAMES_224 = View(size=224, crop=False, clip_length=1)
 
@@ -32,8 +32,8 @@ class Backbone:
     """Where on the model hub the weights are. Without one, `obtain` says where to get them."""
     obtain: str = ""
     view: View = _FRAMES_224
-    mean: tuple[float, float, float] = (123.675, 116.28, 103.53)
-    std: tuple[float, float, float] = (58.395, 57.12, 57.375)
+    mean: tuple[float, float, float] = IMAGENET_MEAN
+    std: tuple[float, float, float] = IMAGENET_STD
 
     def spec(self, weights_sha256: str) -> Spec:
         size, length = self.view.size, self.view.clip_length

@@ -30,7 +30,7 @@ class StoreSummary:
 def inspect_store(path: str | Path, *, verify: bool = False) -> StoreSummary:
     """Summarise a store. With `verify`, read every row and check it against its checksum."""
     store = FeatureStore(path)
-    streams, damage, damaged_frames = [], list[str](), {}
+    streams, damage, damaged_frames = [], list[str](), dict[str, int]()
     for name in store.streams:
         stream = store.stream(name)
         rows = {v: stream.rows[digest] for v, digest in store.content_hashes.items() if digest in stream.rows}

@@ -20,7 +20,7 @@ def as_inputs(features: Mapping[Kind, Tensor]) -> Inputs:
 
 
 class StoredVideos:
-    """Streams stay on a CUDA device that has room for them. Else each batch is read while the last is in use."""
+    """Streams stay on a CUDA device that has room. Else each batch is read while the last is in use."""
 
     scoring_batch_size = 32
 

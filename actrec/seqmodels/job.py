@@ -65,10 +65,9 @@ def train_seq(
         network = SequenceClassifier.for_streams(config, specs, len(parts.classes)).to(hardware.device)
 
     def learn(train: Videos, val: Videos | None) -> Training:
-        if config.standardise:
-            fit_scales(network, train)
-        if config.model == "probe":
-            return fit_probe(network, train, val)
+        fit_scales(network, train)
+        if network.shortcut and not network.body:
+            return fit_probe(network, network.shortcut, train, val)
         return fit(
             network, train, val, recipe=settings, seed=seed, hardware=hardware, checkpoint=run.checkpoint
         )
@@ -95,6 +94,6 @@ def _streams(store: FeatureStore, names: dict[Kind, str | None]) -> list[Stream]
                 raise ActrecError(f"{name} is no {kind} stream. Give it as --{stream.spec.kind}.")
     if not streams:
         raise ActrecError(
-            f"No stream is left to train on. Name one with --appearance or --motion: {', '.join(store.streams)}."
+            f"No stream is left. Name one with --appearance or --motion: {', '.join(store.streams)}."
         )
     return streams

@@ -7,13 +7,18 @@ from typing import Literal, get_args
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from actrec.errors import ActrecError
 from actrec.features import Spec
-from actrec.seqmodels.recurrence import Attention, AttentiveLstm, State
+from actrec.hardware import working_dtype
+from actrec.seqmodels.recurrence import Attention, AttentiveLstm, State, dropout
 
 ModelName = Literal["probe", "basic", "bilstm", "spatial", "racnn"]
+Prepared = tuple[Tensor | None, Tensor | None, Tensor]
+
+# Weights on backbone features start near zero. With fewer videos than channels, training would never
+# correct most of a random start, and new videos would meet it.
+_FEATURE_GAIN = 0.03
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +32,8 @@ class SeqConfig:
     """Whether each input channel is scaled to the training videos' mean and deviation."""
     shortcut: bool
     """Whether a linear map of the pooled inputs is added to the logits."""
+    noise: float
+    """The strength of the Gaussian noise on the standardised inputs in training."""
 
     def __post_init__(self) -> None:
         if self.model not in get_args(ModelName):
@@ -49,8 +56,7 @@ class Standardise(nn.Module):
         self.register_buffer("scale", torch.ones(width))
 
     def forward(self, x: Tensor) -> Tensor:
-        device = x.device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else self.scale.dtype
+        dtype = working_dtype(self.scale)
         return x.to(dtype, copy=True).sub_(self.shift.to(dtype)).mul_(self.scale.to(dtype))
 
 
@@ -60,7 +66,13 @@ class _Basic(nn.Module):
     def __init__(self, config: SeqConfig, cube: int, motion: int) -> None:
         super().__init__()
         self.width = config.hidden
-        self.lstm = AttentiveLstm(sides=1, direct=cube + motion, hidden=config.hidden, dropout=config.dropout)
+        self.lstm = AttentiveLstm(
+            sides=1,
+            direct=cube + motion,
+            hidden=config.hidden,
+            dropout=config.dropout,
+            input_gain=_FEATURE_GAIN,
+        )
 
     def forward(self, cubes_BTRD: Tensor | None, motion_BTX: Tensor | None, pooled_BTX: Tensor) -> Tensor:
         steps_STBX = pooled_BTX.transpose(0, 1)[None]
@@ -74,13 +86,21 @@ class _Hierarchical(nn.Module):
         super().__init__()
         hidden = config.hidden
 
-        def layer(*, sides: int = 2, direct: int, item: int = 0, guide: int = 0) -> AttentiveLstm:
-            width = config.attention_width
-            attention = (
-                Attention(sides=sides, item=item, hidden=hidden, guide=guide, width=width) if item else None
-            )
+        def layer(
+            *, sides: int = 2, direct: int = 0, item: int = 0, guide: int = 0, gain: float = _FEATURE_GAIN
+        ) -> AttentiveLstm:
+            attention = None
+            if item:
+                attention = Attention(
+                    sides=sides, item=item, hidden=hidden, guide=guide, width=config.attention_width
+                )
             return AttentiveLstm(
-                sides=sides, direct=direct, hidden=hidden, dropout=config.dropout, attention=attention
+                sides=sides,
+                direct=direct,
+                hidden=hidden,
+                dropout=config.dropout,
+                attention=attention,
+                input_gain=gain,
             )
 
         if cube and config.model != "bilstm":
@@ -89,9 +109,11 @@ class _Hierarchical(nn.Module):
                 layer(direct=motion, item=cube, guide=hidden),
             )
         else:
-            self.bottom, self.top = layer(direct=cube + motion), layer(direct=hidden)
+            self.bottom, self.top = layer(direct=cube + motion), layer(direct=hidden, gain=1)
         self.start = nn.Linear(cube, 8 * hidden) if cube else None
-        self.decoder = layer(sides=1, direct=0, item=2 * hidden) if config.model == "racnn" else None
+        if self.start:
+            self.start.weight.data *= _FEATURE_GAIN
+        self.decoder = layer(sides=1, item=2 * hidden, gain=1) if config.model == "racnn" else None
         self.width = hidden if self.decoder else 2 * hidden
 
     def forward(self, cubes_BTRD: Tensor | None, motion_BTX: Tensor | None, pooled_BTX: Tensor) -> Tensor:
@@ -130,43 +152,85 @@ def _both_ways(x_BTX: Tensor) -> Tensor:
     return torch.stack([x_TBX, x_TBX.flip(0)])
 
 
+class Shortcut(nn.Module):
+    """A linear map of each channel's mean over time and, unless it is the probe, its maximum and trend."""
+
+    def __init__(self, *, classes: int, cube: int, motion: int, probe: bool) -> None:
+        super().__init__()
+        self.probe = probe
+        # What is added to noise of one strength is trusted in proportion to its size.
+        self.emphasis = [1.0] * (cube + motion)
+        if not probe:
+            channels = [0.5 if motion else 1.0] * cube + [1.0] * motion
+            self.emphasis = [statistic * channel for statistic in (0.7, 0.7, 0.5) for channel in channels]
+        self.standardise = Standardise(len(self.emphasis))
+        self.linear = nn.Linear(len(self.emphasis), classes)
+        for parameter in self.linear.parameters():
+            nn.init.zeros_(parameter)
+
+    def summarise(self, pooled_BTX: Tensor) -> Tensor:
+        x_BTX = pooled_BTX.to(self.linear.weight.dtype)
+        if self.probe:
+            return x_BTX.mean(1)
+        return torch.cat([x_BTX.mean(1), x_BTX.amax(1), (x_BTX * _ramp(x_BTX)).mean(1)], -1)
+
+    def forward(self, pooled_BTX: Tensor, noise: float) -> Tensor:
+        summary = self.standardise(self.summarise(pooled_BTX))
+        return self.linear(summary + noise * torch.randn_like(summary) if noise else summary)
+
+
+def _ramp(x_BTX: Tensor) -> Tensor:
+    """A straight line through time, with a mean of zero and a deviation of about one."""
+    return torch.linspace(-1.6, 1.6, x_BTX.shape[1], dtype=x_BTX.dtype, device=x_BTX.device)[:, None]
+
+
 class SequenceClassifier(nn.Module):
     """Logits from cubes (B, T, 7, 7, D) and motion vectors (B, T, X). A stream of width 0 is None."""
 
     def __init__(self, config: SeqConfig, *, classes: int, cube: int, motion: int) -> None:
         super().__init__()
-        self.dropout = config.dropout
+        self.config, probe = config, config.model == "probe"
         self.standardise = nn.ModuleList([Standardise(cube), Standardise(motion)])
-        self.body: nn.Module | None = None
-        if config.model != "probe":
-            body = (_Basic if config.model == "basic" else _Hierarchical)(config, cube, motion)
-            self.body, self.head = body, nn.Linear(body.width, classes)
-        self.shortcut = nn.Linear(cube + motion, classes) if config.shortcut or not self.body else None
-        for parameter in self.shortcut.parameters() if self.shortcut else ():
-            nn.init.zeros_(parameter)
+        self.body = (
+            None if probe else (_Basic if config.model == "basic" else _Hierarchical)(config, cube, motion)
+        )
+        if self.body:
+            self.head = nn.Linear(self.body.width, classes)
+        self.shortcut = None
+        if probe or config.shortcut:
+            self.shortcut = Shortcut(classes=classes, cube=cube, motion=motion, probe=probe)
 
     @classmethod
     def for_streams(cls, config: SeqConfig, streams: Sequence[Spec], classes: int) -> "SequenceClassifier":
         widths = {spec.kind: spec.shape[-1] for spec in streams}
         return cls(config, classes=classes, cube=widths.get("appearance", 0), motion=widths.get("motion", 0))
 
-    def prepare(
-        self, cubes: Tensor | None, motion: Tensor | None
-    ) -> tuple[Tensor | None, Tensor | None, Tensor]:
+    def prepare(self, cubes: Tensor | None, motion: Tensor | None) -> Prepared:
         """The standardised cubes BTRD and motion BTX, and both side by side with the regions pooled."""
         cubes = None if cubes is None else self.standardise[0](cubes).flatten(2, -2)
         motion = None if motion is None else self.standardise[1](motion)
-        pooled = [part for part in (None if cubes is None else cubes.mean(2), motion) if part is not None]
-        return cubes, motion, torch.cat(pooled, -1)
+        # On a CPU, `mean` would first copy low-precision cubes to fp32.
+        parts = None if cubes is None else (cubes.sum(2) / cubes.shape[2]).to(cubes.dtype), motion
+        return cubes, motion, torch.cat([part for part in parts if part is not None], -1)
 
     def forward(self, cubes: Tensor | None, motion: Tensor | None) -> Tensor:
-        cubes_BTRD, motion_BTX, pooled_BTX = self.prepare(cubes, motion)
-        logits = []
+        prepared = self.prepare(cubes, motion)
+        noise, share = (self.config.noise, self.config.dropout) if self.training else (0, 0)
+        logits = [self.shortcut(prepared[2], 2 * noise)] if self.shortcut else []
         if self.body:
-            logits.append(self.head(self._drop(self.body(cubes_BTRD, motion_BTX, pooled_BTX))))
-        if self.shortcut:
-            logits.append(self.shortcut(self._drop(pooled_BTX.mean(1))))
+            state = self.body(*(_disturb(*prepared, noise) if noise else prepared))
+            logits.append(self.head(dropout(state, share)))
         return torch.stack(logits).sum(0)
 
-    def _drop(self, x: Tensor) -> Tensor:
-        return F.dropout(x, self.dropout, self.training)
+
+def _disturb(
+    cubes_BTRD: Tensor | None, motion_BTX: Tensor | None, pooled_BTX: Tensor, noise: float
+) -> Prepared:
+    """Give each channel a random level, trend and jitter. A recurrence would average jitter alone away."""
+    level, trend = (torch.randn_like(pooled_BTX[:, :1]) for _ in range(2))
+    added_BTX = noise * (3 * level + trend * _ramp(pooled_BTX) + 3 * torch.randn_like(pooled_BTX))
+    return (
+        None if cubes_BTRD is None else cubes_BTRD.add_(added_BTX[:, :, None, : cubes_BTRD.shape[-1]]),
+        None if motion_BTX is None else motion_BTX + added_BTX[..., -motion_BTX.shape[-1] :],
+        pooled_BTX + added_BTX,
+    )

@@ -6,28 +6,43 @@ from actrec.errors import ActrecError
 from actrec.seqmodels.models import ModelName, SeqConfig
 from actrec.training.recipe import Recipe
 
+_TUNED_ON_VIDEOS = 525
+
 
 def seq_recipe(name: str, model: ModelName, videos: int) -> tuple[SeqConfig, Recipe]:
+    """The model's settings and the optimiser's, for this many training videos."""
     if name == "paper":
-        return (
-            SeqConfig(
-                model=model, hidden=1024, attention_width=512, dropout=0.5, standardise=False, shortcut=False
-            ),
-            Recipe(optimizer="adam", schedule="exponential", lr=0.006, epochs=30, batch_size=64),
+        config = SeqConfig(
+            model=model,
+            hidden=1024,
+            attention_width=512,
+            dropout=0.5,
+            standardise=False,
+            shortcut=False,
+            noise=0,
         )
+        return config, Recipe(optimizer="adam", schedule="exponential", lr=0.006, epochs=30, batch_size=64)
     if name != "default":
         raise ActrecError(f"There is no recipe {name!r}. Choose default or paper.")
-    batch_size = 32
-    return (
-        SeqConfig(model=model, hidden=256, attention_width=64, dropout=0.5, standardise=True, shortcut=True),
-        Recipe(
-            optimizer="adamw",
-            schedule="cosine",
-            lr=1e-3,
-            epochs=min(max(round(300 / math.ceil(videos / batch_size)), 10), 60),
-            batch_size=batch_size,
-            weight_decay=0.05,
-            label_smoothing=0.1,
-            max_gradient_norm=1.0,
-        ),
+    hidden, batch_size = (64, 32) if videos < 2000 else (256, 64)
+    # Input noise acts as an L2 penalty of its variance, and the right penalty falls as one over the videos.
+    noise = round(min(1, math.sqrt(_TUNED_ON_VIDEOS / videos)), 2)
+    config = SeqConfig(
+        model=model,
+        hidden=hidden,
+        attention_width=hidden // 2,
+        dropout=0,
+        standardise=True,
+        shortcut=True,
+        noise=noise,
+    )
+    return config, Recipe(
+        optimizer="adamw",
+        schedule="cosine",
+        lr=7e-4,
+        epochs=min(max(round(250 / math.ceil(videos / batch_size)), 10), 100),
+        batch_size=batch_size,
+        weight_decay=0.05,
+        label_smoothing=0.1,
+        max_gradient_norm=1.0,
     )

@@ -15,6 +15,15 @@ from torch.nn import functional as F
 State = tuple[Tensor, Tensor]
 
 
+def dropout(x: Tensor, share: float) -> Tensor:
+    """On a CPU, torch draws a number for each value, which is slow. One 64-bit draw serves four here."""
+    if not x.is_cpu or not share:
+        return F.dropout(x, share)
+    draws = torch.empty(x.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+    kept = draws[: x.numel()].view(x.shape) >= round((share - 0.5) * 2**16)
+    return x * kept.to(x.dtype).div_(1 - share)
+
+
 def _weight(sides: int, inputs: int, outputs: int, fan_in: int) -> nn.Parameter:
     bound = 1 / math.sqrt(fan_in)
     return nn.Parameter(torch.empty(sides, inputs, outputs).uniform_(-bound, bound))
@@ -57,7 +66,7 @@ class _StepLinear:
 
 
 class Attention(nn.Module):
-    """Eq. 8-10: `softmax(score' tanh(key item + query state + bias))`. Eq. 11 adds `guide` times a second state."""
+    """The weights of eq. 8, `score' tanh(key item + query state + bias)`. Eq. 11 adds `guide state2`."""
 
     def __init__(self, *, sides: int, item: int, hidden: int, guide: int, width: int) -> None:
         super().__init__()
@@ -79,13 +88,23 @@ class AttentiveLstm(nn.Module):
     """Eq. 1, on `[what the attention saw; direct input]`. Either part may be absent."""
 
     def __init__(
-        self, *, sides: int, direct: int, hidden: int, dropout: float, attention: Attention | None = None
+        self,
+        *,
+        sides: int,
+        direct: int,
+        hidden: int,
+        dropout: float,
+        input_gain: float,
+        attention: Attention | None = None,
     ) -> None:
         super().__init__()
         seen = attention.key.shape[1] if attention else 0
         self.attention, self.hidden, self.dropout = attention, hidden, dropout
         self.direct = _weight(sides, direct, 4 * hidden, hidden) if direct else None
         self.recurrent = _weight(sides, seen + hidden, 4 * hidden, hidden)
+        self.recurrent.data[:, :seen] *= input_gain
+        if self.direct is not None:
+            self.direct.data *= input_gain
         forget_gate = torch.arange(4 * hidden) // hidden == 1
         self.bias = nn.Parameter(forget_gate.float().repeat(sides, 1))
 
@@ -129,4 +148,4 @@ class AttentiveLstm(nn.Module):
         return torch.stack(outputs, 1)
 
     def _drop(self, x: Tensor) -> Tensor:
-        return F.dropout(x, self.dropout, self.training)
+        return dropout(x, self.dropout if self.training else 0)

@@ -1,63 +1,68 @@
 """What is computed from the training videos without the training loop: input scales, and the probe."""
 
 import warnings
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-from actrec.seqmodels.models import SequenceClassifier
-from actrec.training.loop import Videos, in_order
+from actrec.seqmodels.models import SequenceClassifier, Shortcut
+from actrec.training.loop import Inputs, Videos, in_order
 from actrec.training.metrics import Training, score
 
-_SAMPLE_VIDEOS = 512
+_SAMPLE_VIDEOS = 1024
 _INVERSE_REGULARISATIONS = np.logspace(-4, 1, 11).tolist()
 _WITHOUT_VALIDATION = 0.01
 
 
 def fit_scales(model: SequenceClassifier, train: Videos) -> None:
-    """Set each channel's mean and deviation, over steps and regions, from evenly spaced training videos."""
-    sample = np.unique(np.linspace(0, len(train.labels) - 1, _SAMPLE_VIDEOS).astype(int))
-    moments: dict[int, list[torch.Tensor]] = {}
-    for inputs in train.batches(np.array_split(sample, len(sample) // 16 + 1)):
-        for stream, x in enumerate(inputs):
-            if x is not None:
-                values = x.flatten(1, -2).float()
-                moments.setdefault(stream, []).append(
-                    torch.stack([values.mean(1), values.square().mean(1)], 1)
-                )
-    for stream, parts in moments.items():
-        mean, square = torch.cat(parts).cpu().double().mean(0)
-        variance = (square - mean**2).clamp(min=0)
-        # A channel that is nearly dead in training must not be blown up when a new video wakes it.
-        floor = 0.01 * variance.mean() + 1e-12
-        model.standardise[stream].load_state_dict({"shift": mean, "scale": (variance + floor).rsqrt()})
+    """Set the mean and deviation of the inputs and of the shortcut, from evenly spaced training videos."""
+    rows = np.unique(np.linspace(0, len(train.labels) - 1, _SAMPLE_VIDEOS).astype(int))
+
+    def sample() -> Iterator[Inputs]:
+        return train.batches(np.array_split(rows, len(rows) // 8 + 1))
+
+    for stream, standardise in enumerate(model.standardise if model.config.standardise else ()):
+        if standardise.get_buffer("scale").numel():
+            _fit(standardise, (x for inputs in sample() if (x := inputs[stream]) is not None))
+    if shortcut := model.shortcut:
+        _fit(shortcut.standardise, (shortcut.summarise(model.prepare(*inputs)[2]) for inputs in sample()))
+        shortcut.standardise.scale *= shortcut.standardise.scale.new_tensor(shortcut.emphasis)
 
 
-def fit_probe(model: SequenceClassifier, train: Videos, val: Videos | None) -> Training:
+def _fit(standardise: nn.Module, batches: Iterable[Tensor]) -> None:
+    count, sums = 0, []
+    for batch in batches:
+        values = batch.flatten(0, -2).float()
+        count += len(values)
+        sums.append(torch.stack([values.sum(0), values.square().sum(0)]))
+    mean, square = torch.stack(sums).cpu().double().sum(0) / count
+    variance = (square - mean**2).clamp(min=0)
+    # A channel that is nearly dead in training must not be blown up when a new video wakes it.
+    floor = 1e-3 * variance.mean() + 1e-12
+    standardise.load_state_dict({"shift": mean, "scale": (variance + floor).rsqrt()})
+
+
+def fit_probe(model: SequenceClassifier, probe: Shortcut, train: Videos, val: Videos | None) -> Training:
     """Logistic regression on standardised mean-pooled features, its C chosen on the validation videos."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
-    from sklearn.preprocessing import StandardScaler
 
     def pooled(videos: Videos) -> np.ndarray:
-        means = [model.prepare(*inputs)[2].mean(1) for inputs in in_order(videos)]
-        return torch.cat(means).cpu().double().numpy()
+        means = [probe.summarise(model.prepare(*inputs)[2]) for inputs in in_order(videos)]
+        return probe.standardise(torch.cat(means)).cpu().double().numpy()
 
-    scaler = StandardScaler()
-    x_train = scaler.fit_transform(pooled(train))
-    x_val = scaler.transform(pooled(val)) if val else None
+    x_train, x_val = pooled(train), pooled(val) if val else None
     regression, fits = LogisticRegression(max_iter=300, warm_start=True), []
     for c in _INVERSE_REGULARISATIONS if val else [_WITHOUT_VALIDATION]:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             regression.set_params(C=c).fit(x_train, train.labels)
         scores = score(regression.predict_proba(x_val), val.labels) if val else None
         merit = (scores.top1, -scores.loss) if scores else ()
-        fits.append((merit, c, regression.coef_ / scaler.scale_, regression.intercept_.copy()))
+        fits.append((merit, c, torch.tensor(regression.coef_), torch.tensor(regression.intercept_)))
     _, c, weight, bias = max(fits, key=lambda fit: fit[0])
-    bias -= weight @ scaler.mean_
     if len(weight) == 1:  # Two classes come as the second one's log-odds.
-        weight, bias = np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
-    model.get_submodule("shortcut").load_state_dict(
-        {"weight": torch.tensor(weight), "bias": torch.tensor(bias)}
-    )
+        weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
+    probe.linear.load_state_dict({"weight": weight, "bias": bias})
     return Training(inverse_regularisation=c)

@@ -90,7 +90,12 @@ def fit(
             line = f"Epoch {number + 1}/{recipe.epochs}: loss {epoch.loss:.3f}, top-1 {epoch.top1:.1%}"
             if val:
                 scores = score_model(model, val, hardware)
-                epoch = replace(epoch, val_loss=scores.loss, val_top1=scores.top1)
+                epoch = replace(
+                    epoch,
+                    val_loss=scores.loss,
+                    val_top1=scores.top1,
+                    val_standard_error=scores.standard_error,
+                )
                 line += f"; validation loss {scores.loss:.3f}, top-1 {scores.top1:.1%}"
             log.info("%s (%.1f s)", line, epoch.seconds)
             trainer.record(epoch)
@@ -102,8 +107,12 @@ def fit(
 
 
 def _best_epoch(history: Sequence[Epoch]) -> int:
-    """Counted from 1: the best on validation videos, and the latest among equals."""
-    return max((epoch.val_top1 or 0, number) for number, epoch in enumerate(history, 1))[1]
+    """Counted from 1: the latest that is within a standard error of the best on the validation videos.
+
+    On a few dozen videos, the very best is mostly a lucky epoch from before the rate came down.
+    """
+    bar = max((epoch.val_top1 or 0) - (epoch.val_standard_error or 0) for epoch in history)
+    return max(number for number, epoch in enumerate(history, 1) if (epoch.val_top1 or 0) >= bar)
 
 
 class _Trainer:
@@ -145,7 +154,7 @@ class _Trainer:
         self.scaler.scale(loss).backward()
         if self.recipe.max_gradient_norm:
             self.scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.max_gradient_norm, foreach=None)
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.max_gradient_norm)
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group["factor"]
         self.scaler.step(self.optimizer)

@@ -26,7 +26,8 @@ class Scores:
 
     def __str__(self) -> str:
         top5 = "" if self.top5 is None else f", top-5 {self.top5:.1%}"
-        return f"top-1 {self.top1:.1%} (standard error {100 * self.standard_error:.1f}){top5} on {self.videos} videos"
+        error = f"standard error {100 * self.standard_error:.1f}"
+        return f"top-1 {self.top1:.1%} ({error}){top5} on {self.videos} videos"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,7 @@ class Epoch:
     data_wait_seconds: float
     val_loss: float | None = None
     val_top1: float | None = None
+    val_standard_error: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -85,7 +85,8 @@ class Run:
         there = read_record(self.folder / PLAN, dict[str, Any], FORMAT)
         if changed := [name for name, value in json.loads(to_json(plan)).items() if there.get(name) != value]:
             raise ActrecError(
-                f"{self.folder} holds another run, which differs in: {', '.join(changed)}. Give --out a new folder."
+                f"{self.folder} holds another run, which differs in: {', '.join(changed)}. "
+                "Give --out a new folder."
             )
         sweep(self.folder)
 

@@ -1,0 +1,126 @@
+import json
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+from transformers import XCLIPModel
+
+import actrec
+from actrec import ActrecError, weights
+from actrec.extract.backbones import BACKBONES
+from actrec.extract.encoder import Encoder
+from actrec.extract.resnext3d import ResNeXt101
+from actrec.hardware import choose_hardware
+from actrec.video import Frames, sample_views
+from benchmarks.checkpoints import generated_state, shapes_of, write_paper_checkpoints
+from tests.synth import write_video
+from tests.tiny import colour_video, cosine
+
+FP32 = choose_hardware("cpu", "fp32")
+
+
+@pytest.fixture(scope="module")
+def frames():
+    coarse = np.random.default_rng(0).integers(0, 256, (16, 14, 14, 3), np.uint8)
+    return Frames(pixels=coarse.repeat(16, 1).repeat(16, 2), index=np.arange(16)[:, None])
+
+
+@pytest.fixture(scope="module")
+def paper(tmp_path_factory):
+    return write_paper_checkpoints(tmp_path_factory.mktemp("paper"))
+
+
+def imagenet_input(frames):
+    mean, std = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
+    return ((torch.from_numpy(frames.pixels) / 255 - mean) / std).permute(0, 3, 1, 2)
+
+
+def assert_within(found, expected, share):
+    expected = np.asarray(expected)
+    np.testing.assert_allclose(
+        found.astype(np.float32), expected, rtol=0, atol=share * np.abs(expected).max()
+    )
+
+
+@pytest.mark.parametrize("name", ["resnet50", "resnet101", "resnet152"])
+def test_cubes_match_a_hook_on_timms_network(name, frames, tmp_path):
+    network = timm.create_model(name, pretrained=name == "resnet50").eval()
+    if name != "resnet50":
+        state = generated_state(shapes_of(network))
+        network.load_state_dict({k: v / 4 if "bn3.w" in k else v for k, v in state.items()}, strict=False)
+    save_file(network.state_dict(), tmp_path / "weights")
+    seen = []
+    network.layer4[2].conv3.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    with torch.no_grad():
+        network(imagenet_input(frames)[::5])
+    (cubes,) = Encoder(BACKBONES[name], None if name == "resnet50" else tmp_path / "weights", FP32)([frames])
+    assert (cubes.shape, cubes.dtype) == ((16, 7, 7, 512), np.float16)
+    assert_within(cubes[::5], seen[0].permute(0, 2, 3, 1), 1e-3)
+
+
+def test_xclip_interleaves_the_even_and_odd_frames_of_each_video(frames):
+    tower = XCLIPModel.from_pretrained("microsoft/xclip-base-patch32").vision_model
+    backwards = Frames(pixels=frames.pixels[::-1], index=frames.index)
+    _, found = Encoder(BACKBONES["xclip"], None, FP32)([backwards, frames])
+    for parity in 0, 1:
+        with torch.no_grad():
+            expected = tower(pixel_values=imagenet_input(frames)[parity::2]).pooler_output
+        assert_within(found[parity::2], expected, 1e-3)
+
+
+def test_resnext_matches_the_reference(shared, tmp_path):
+    reference = json.loads((shared / "reference/resnext101.json").read_text())
+    assert shapes_of(ResNeXt101()) == reference["shapes"]
+    save_file(generated_state(reference["shapes"]), tmp_path / "weights")
+    encoder = Encoder(BACKBONES["resnext101"], tmp_path / "weights", FP32)
+    clip = np.random.RandomState(0).randint(0, 256, (16, 112, 112, 3)).astype(np.uint8)
+    centred = torch.from_numpy(clip) - torch.tensor(BACKBONES["resnext101"].mean)
+    assert_within(encoder.network(centred.permute(3, 0, 1, 2)[None]).numpy()[0], reference["pooled"], 1e-4)
+    (stored,) = encoder([Frames(pixels=clip, index=np.tile(np.arange(16), (16, 1)))])
+    assert_within(stored[9], reference["pooled"], 1e-3)
+
+
+@pytest.mark.parametrize("name", ["resnet50", "xclip"])
+def test_the_native_precision_stays_close_to_fp32(name, shared):
+    backbone = BACKBONES[name]
+    video = min((shared / "data/ucf-original/Archery").iterdir())
+    frames = sample_views(video, [backbone.view]).frames[backbone.view]
+    exact, native = (Encoder(backbone, None, hardware)([frames]) for hardware in (FP32, choose_hardware()))
+    assert cosine(exact, native) > 0.995
+
+
+def test_64_frame_clips_are_each_run_alone(paper, tmp_path):
+    backbone = BACKBONES["resnext101-64f"]
+    levels = np.linspace(0, 255, 70).astype(np.uint8)
+    video = write_video(tmp_path / "fade.mp4", np.broadcast_to(levels[:, None, None, None], (70, 32, 48, 3)))
+    frames = sample_views(video, [backbone.view]).frames[backbone.view]
+    (found,) = Encoder(backbone, paper[1], choose_hardware())([frames])
+    plain = weights.build_with(ResNeXt101, weights.read_state(paper[1]))
+    last_clip = torch.from_numpy(frames.pixels[6:]) - torch.tensor(backbone.mean)
+    with torch.no_grad():
+        expected = plain(last_clip.permute(3, 0, 1, 2)[None])[0]
+    assert found.shape == (16, 2048)
+    assert cosine(found[-1], expected) > max(0.995, cosine(found[0], expected))
+
+
+def test_the_paper_preset_runs_end_to_end(paper, tmp_path):
+    videos = [
+        colour_video(tmp_path / f"videos/{name}/0.mp4", c, 0) for c, name in enumerate(["red", "green"])
+    ]
+    options = {"preset": "paper", "appearance_weights": paper[0], "motion_weights": paper[1]}
+    assert actrec.extract_features(tmp_path / "videos", tmp_path / "store", **options).extracted == 2
+    store = actrec.FeatureStore(tmp_path / "store")
+    assert [store.read("red/0.mp4", name).shape for name in store.streams] == [(16, 7, 7, 512), (16, 2048)]
+    actrec.train_seq(tmp_path / "store", tmp_path / "run", hidden=16, epochs=20)
+    assert [found.label for found in actrec.load(tmp_path / "run").predict_all(videos)] == ["red", "green"]
+
+
+def test_a_failed_download_is_named(monkeypatch):
+    def offline(*_, local_files_only=False):
+        raise FileNotFoundError if local_files_only else ConnectionError
+
+    monkeypatch.setattr(weights, "hf_hub_download", offline)
+    with pytest.raises(ActrecError, match=r"Cannot download timm/resnet152\.tv_in1k.*--appearance-weights"):
+        Encoder(BACKBONES["resnet152"], None, FP32)

@@ -1,0 +1,141 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from actrec import ActrecError, train_seq
+from actrec.features import StoreWriter
+from actrec.features.shards import StoredRow
+from actrec.training import loop
+from tests.tiny import ramp_store, source_of, spec_of, write_store
+
+QUICK = {"hidden": 16, "epochs": 8, "lr": 0.01, "batch_size": 8}
+
+
+@pytest.fixture
+def store(tmp_path):
+    return ramp_store(tmp_path / "store")
+
+
+@pytest.fixture
+def run(tmp_path):
+    return tmp_path / "run"
+
+
+@pytest.mark.parametrize("streams", [{}, {"motion": "none"}, {"appearance": "none"}])
+@pytest.mark.parametrize("model", ["basic", "bilstm", "spatial", "racnn"])
+def test_recurrent_models_learn_the_order_of_frames(store, run, model, streams):
+    assert train_seq(store, run, model=model, **QUICK, **streams).test.top1 == 1
+    assert len(json.loads((run / "run.json").read_text())["streams"]) == 2 - len(streams)
+
+
+@pytest.mark.parametrize("classes", ["ab", "abc"])
+def test_the_probe_learns_levels(tmp_path, run, classes):
+    store = ramp_store(tmp_path / "levels", classes=classes, by_order=False)
+    assert train_seq(store, run, model="probe").test.top1 == 1
+
+
+def test_the_probe_is_blind_to_order(tmp_path, run):
+    assert train_seq(ramp_store(tmp_path / "store", each=100), run, model="probe").test.near_chance
+
+
+def test_no_test_reads_no_test_row_and_a_later_call_scores_them_once(store, run, monkeypatch):
+    read, seen = StoredRow.read, []
+    monkeypatch.setattr(StoredRow, "read", lambda row: seen.append(row.video_id) or read(row))
+    train_seq(store, run, test=False, **QUICK)
+    plan = json.loads((run / "run.json").read_text())
+    assert set(seen) == {*plan["train"], *plan["val"]}
+    assert "test" not in json.loads((run / "metrics.json").read_text())
+    seen.clear()
+    for _ in range(2):
+        train_seq(store, run, **QUICK)
+    assert sorted(seen) == sorted([*plan["test"]] * 2)  # One row of each stream.
+    scores = json.loads((run / "metrics.json").read_text())["test"]
+    assert (scores["top1"], scores["videos"], "top5" in scores) == (1, len(plan["test"]), False)
+
+
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(store, run, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
+    train_seq(store, run / "unbroken", **QUICK)
+    train_seq(store, run / "other seed", seed=1, **QUICK)
+    train_epoch, trained = loop._Trainer.train_epoch, []
+
+    def interrupted(self, train, number, *rest):
+        trained.append(number)
+        epoch = train_epoch(self, train, number, *rest)
+        if len(trained) == 4:
+            raise KeyboardInterrupt
+        return epoch
+
+    monkeypatch.setattr(loop._Trainer, "train_epoch", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train_seq(store, run / "resumed", **QUICK)
+    train_seq(store, run / "resumed", **QUICK)
+    assert trained == [0, 1, 2, 3, 3, 4, 5, 6, 7]
+    unbroken, resumed, other = (
+        load_file(run / n / "model.safetensors") for n in ("unbroken", "resumed", "other seed")
+    )
+    torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
+    assert not torch.equal(other["head.weight"], unbroken["head.weight"])
+    assert sorted(path.name for path in (run / "resumed").iterdir()) == [
+        "metrics.json",
+        "model.safetensors",
+        "run.json",
+    ]
+
+
+def test_another_run_in_out_is_refused(store, run):
+    train_seq(store, run, model="probe")
+    before = {path: path.read_bytes() for path in run.iterdir()}
+    with pytest.raises(ActrecError, match="another run, which differs in: seed"):
+        train_seq(store, run, model="probe", seed=1)
+    with pytest.raises(ActrecError, match="holds other files"):
+        train_seq(store, store, model="probe")
+    assert {path: path.read_bytes() for path in run.iterdir()} == before
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(store, run):
+    with pytest.raises(ActrecError, match="stopped being finite"):
+        train_seq(store, run, **QUICK | {"lr": 1e30})
+    assert not (run / "model.safetensors").exists()
+
+
+def test_an_unfinished_store_is_refused(store, run):
+    writer = StoreWriter(store)
+    specs = [spec_of("cubes", (16, 2, 2, 8)), spec_of("clips", (16, 6))]
+    writer.begin(writer.videos | {"up/late.mp4": source_of("late")}, specs)
+    with pytest.raises(ActrecError, match=r"lack features, such as 'up/late\.mp4'"):
+        train_seq(store, run, model="probe")
+    assert train_seq(store, run, model="probe", allow_missing=True).missing_videos == ("up/late.mp4",)
+
+
+def test_a_stream_of_the_wrong_kind_is_refused(store, run):
+    with pytest.raises(ActrecError, match="as --motion"):
+        train_seq(store, run, appearance="clips")
+
+
+def test_the_paper_recipe_is_the_papers(store, run):
+    train_seq(store, run, recipe="paper", epochs=1)
+    plan = json.loads((run / "run.json").read_text())
+    assert (
+        plan["config"] | {"hidden": 1024, "dropout": 0.5, "shortcut": False, "standardise": False}
+        == plan["config"]
+    )
+    assert plan["recipe"] | {"optimizer": "adam", "lr": 0.006, "batch_size": 64} == plan["recipe"]
+    assert load_file(run / "model.safetensors")["standardise.0.shift"].eq(0).all()
+
+
+@pytest.mark.parametrize("model", ["probe", "racnn"])
+def test_one_video_a_class_still_trains(tmp_path, run, model):
+    rows = {"a/0.mp4": np.ones((16, 6)), "b/0.mp4": -np.ones((16, 6))}
+    store = write_store(tmp_path / "two", {spec_of("clips", (16, 6)): rows})
+    metrics = train_seq(store, run, model=model, **QUICK)
+    assert (metrics.val, metrics.test) == (None, None)
+
+
+def test_torchs_generator_is_left_alone(store, run):
+    before = torch.get_rng_state()
+    train_seq(store, run, **QUICK | {"epochs": 1})
+    assert torch.equal(torch.get_rng_state(), before)

@@ -1,0 +1,133 @@
+"""The fast models against the paper's equations, written out in float64 for one video at a time."""
+
+import pytest
+import torch
+
+from actrec.seqmodels.models import SeqConfig, SequenceClassifier
+from actrec.seqmodels.recurrence import dropout
+from tests.tiny import cosine
+
+HIDDEN, CUBE, MOTION, STEPS = 5, 4, 3, 6
+STREAMS = [(CUBE, MOTION), (CUBE, 0), (0, MOTION)]
+
+
+def lstm(layer, side, seen, direct, h, c):
+    """Eq. 1."""
+    weight = layer.recurrent[side]
+    w_x = torch.cat([weight[:-HIDDEN], *([] if layer.direct is None else [layer.direct[side]])])
+    x = torch.cat([part for part in (seen, direct) if part is not None])
+    i, f, o, g = (x @ w_x + h @ weight[-HIDDEN:] + layer.bias[side]).chunk(4)
+    c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+    return o.sigmoid() * c.tanh(), c
+
+
+def attend(attention, side, items, h, below=None):
+    """Eq. 8-10, or with `below` eq. 11-13."""
+    query = h @ attention.query[side] + (0 if below is None else below @ attention.guide[side])
+    key, bias, score = attention.key[side], attention.bias[side], attention.score[side, :, 0]
+    e = [score @ torch.tanh(query + item @ key + bias) for item in items]
+    return sum(item * e_i.exp() / sum(e_j.exp() for e_j in e) for item, e_i in zip(items, e, strict=True))
+
+
+def literal(model, name, cube, motion):
+    zero = torch.zeros(HIDDEN).double()
+    if cube is not None:
+        cube = ((cube - model.standardise[0].shift) * model.standardise[0].scale).flatten(1, 2)
+    if motion is not None:
+        motion = (motion - model.standardise[1].shift) * model.standardise[1].scale
+    pooled = torch.cat([x for x in (None if cube is None else cube.mean(1), motion) if x is not None], 1)
+    shortcut, body = 0, model.body
+    if path := model.shortcut:
+        trend = sum(1.6 * (2 * t / (STEPS - 1) - 1) * pooled[t] for t in range(STEPS)) / STEPS
+        summary = torch.cat([pooled.mean(0), *([] if name == "probe" else [pooled.amax(0), trend])])
+        shortcut = path.linear((summary - path.standardise.shift) * path.standardise.scale)
+    if name == "probe":
+        return shortcut
+    if name == "basic":  # Eq. 3.
+        h, c, logits = zero, zero, []
+        for step in pooled:
+            h, c = lstm(body.lstm, 0, None, step, h, c)
+            logits.append(model.head(h))
+        return sum(logits) / STEPS + shortcut
+    starts = zero.expand(2, 2, 2, -1)
+    if cube is not None:  # Eq. 6.
+        starts = body.start(cube.mean((0, 1))).tanh().view(2, 2, 2, -1)
+    outputs = {}
+    for side, order in enumerate([range(STEPS), reversed(range(STEPS))]):
+        (h1, c1), (h2, c2) = starts[:, :, side]
+        for t in order:
+            if cube is None or name == "bilstm":
+                h1, c1 = lstm(body.bottom, side, None, pooled[t], h1, c1)
+                h2, c2 = lstm(body.top, side, None, h1, h2, c2)
+            else:
+                clip = None if motion is None else motion[t]
+                h1, c1 = lstm(
+                    body.bottom, side, attend(body.bottom.attention, side, cube[t], h1), clip, h1, c1
+                )
+                h2, c2 = lstm(body.top, side, attend(body.top.attention, side, cube[t], h2, h1), clip, h2, c2)
+            outputs[side, t] = h2
+    encoded = [torch.cat([outputs[0, t], outputs[1, t]]) for t in range(STEPS)]  # Eq. 7.
+    if name != "racnn":
+        return sum(map(model.head, encoded)) / STEPS + shortcut
+    h, c = zero, zero
+    for _ in range(STEPS):  # Eq. 14-15.
+        h, c = lstm(body.decoder, 0, attend(body.decoder.attention, 0, encoded, h), None, h, c)
+    return model.head(h) + shortcut
+
+
+def build(name, cube, motion, shortcut=True):
+    torch.manual_seed(0)
+    config = SeqConfig(
+        model=name, hidden=HIDDEN, attention_width=7, dropout=0, standardise=True, shortcut=shortcut, noise=0
+    )
+    model = SequenceClassifier(config, classes=3, cube=cube, motion=motion)
+    for tensor in model.state_dict().values():
+        tensor.normal_(0, 0.6)
+    inputs = (
+        torch.randn(3, STEPS, 2, 2, cube) if cube else None,
+        torch.randn(3, STEPS, motion) if motion else None,
+    )
+    return model, inputs
+
+
+def gradients(model, logits):
+    loss = torch.nn.functional.cross_entropy(logits, torch.arange(3))
+    return dict(
+        zip(dict(model.named_parameters()), torch.autograd.grad(loss, list(model.parameters())), strict=True)
+    )
+
+
+@pytest.mark.parametrize("shortcut", [False, True])
+@pytest.mark.parametrize("streams", STREAMS)
+@pytest.mark.parametrize("name", ["probe", "basic", "bilstm", "spatial", "racnn"])
+def test_outputs_and_gradients_match_the_equations(name, streams, shortcut):
+    model, inputs = build(name, *streams, shortcut)
+    model, inputs = model.double(), [None if x is None else x.double() for x in inputs]
+    fast = model(*inputs)
+    slow = torch.stack(
+        [literal(model, name, *(None if x is None else x[b] for x in inputs)) for b in range(3)]
+    )
+    torch.testing.assert_close(fast, slow, rtol=1e-9, atol=1e-11)
+    found = gradients(model, fast)
+    torch.testing.assert_close(found, gradients(model, slow), rtol=1e-8, atol=1e-11)
+    assert all(gradient.abs().max() > 0 for gradient in found.values())
+
+
+@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
+def test_every_bf16_gradient_is_close_to_fp32(device):
+    model, inputs = build("racnn", CUBE, MOTION)
+    model, inputs = model.to(device), [x.to(device) for x in inputs]
+    exact = gradients(model, model(*inputs))
+    with torch.autocast(device, torch.bfloat16):
+        logits = model(*inputs)
+    assert logits.dtype == torch.bfloat16
+    for name, gradient in gradients(model, logits.float()).items():
+        assert cosine(gradient, exact[name]) > 0.98, name
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.7])
+def test_dropout_drops_its_share_in_every_lane_and_keeps_the_mean(share):
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(50_000, 4), share)
+    torch.testing.assert_close((dropped == 0).float().mean(0), torch.full([4], share), rtol=0, atol=0.01)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.02)

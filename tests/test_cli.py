@@ -1,0 +1,135 @@
+"""The commands, from videos to predictions."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from click.testing import CliRunner
+
+import actrec
+from actrec.cli import main
+from actrec.datasets.demo import REVERSED_PAIRS
+from tests.tiny import colour_video, colour_videos, flags
+
+
+def call(*words, status=0):
+    result = CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+@pytest.fixture
+def trained(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    colour_videos(tmp_path / "videos", 10)
+    assert "30 extracted" in call("extract", "videos", "--out", "store", *flags(tiny)).stdout
+    output = call("train-seq", "store", "--out", "run", "--hidden", 8, "--epochs", 10, "--lr", 0.01).stdout
+    assert "Test: top-1 100.0%" in output
+    return tmp_path
+
+
+def test_predict_needs_only_the_run_and_makes_the_stores_features(trained, tiny):
+    store, classifier = actrec.FeatureStore("store"), actrec.load("run", device="cpu")
+    with classifier.hardware.autocast():
+        logits = classifier.model(
+            *(torch.from_numpy(store.read("red/3.mp4", s)[None]) for s in ("cubes", "clips"))
+        )
+    shutil.rmtree("store")
+    shutil.rmtree(tiny["motion_weights"].parent)
+    shutil.move("run", "moved")
+    (trained / "empty.mp4").touch()
+    videos = ["videos/red/3.mp4", "empty.mp4", "videos/blue/0.mp4"]
+    result = call("predict", "moved", *videos, "--json", status=1)
+    lines = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [(line["video"], line.get("label")) for line in lines] == list(
+        zip(videos, ["red", None, "blue"], strict=True)
+    )
+    assert "empty.mp4" in result.stderr
+    found = [lines[0]["scores"][name] for name in classifier.classes]
+    np.testing.assert_allclose(found, logits.detach().float().softmax(-1)[0], atol=2e-3)
+    assert actrec.load("moved").predict("videos/green/1.mp4").label == "green"
+
+
+def test_predict_refuses_other_backbone_weights(trained):
+    next((trained / "run").glob("clips*.weights")).unlink()
+    assert "other clips weights" in call("predict", "run", "videos/red/0.mp4", status=1).stderr
+
+
+def test_evaluate_scores_the_unseen_videos_of_a_store_or_a_folder(trained):
+    expected = json.loads((trained / "run/metrics.json").read_text())["test"]
+    for data in "store", "videos":
+        found = json.loads(call("evaluate", "run", data, "--json").stdout)
+        assert (found["confusion"], found["left_out_as_trained_on"]) == (expected["confusion"], 24)
+        assert found["loss"] == pytest.approx(expected["loss"], abs=0.01)
+
+
+def test_evaluate_refuses_videos_that_were_trained_on_even_under_new_names(trained):
+    assert "was trained on" in call("evaluate", "run", "store", "--split", 2, status=1).stderr
+    seen = min(json.loads((trained / "run/run.json").read_text())["train"])
+    colour_video(trained / "new/fresh.mp4", 0, 99)
+    shutil.copy(trained / "videos" / seen, trained / "new/renamed.mp4")
+    (trained / "new.csv").write_text("path,label,split\nfresh.mp4,red,test\nrenamed.mp4,blue,test\n")
+    assert "trained on 1 of these 2" in call("evaluate", "run", "new", "--labels", "new.csv", status=1).stderr
+
+
+def test_evaluate_drops_no_video_unasked(trained):
+    colour_video(trained / "new/red/good.mp4", 0, 99)
+    (trained / "new/red/bad.mp4").write_text("no video")
+    assert "red/bad.mp4" in call("evaluate", "run", "new", status=1).stderr
+    assert "on 1 videos" in call("evaluate", "run", "new", "--allow-missing").stdout
+
+
+def test_failures_are_named_by_extract_and_inspect(trained, tiny):
+    (trained / "videos/red/bad.mp4").touch()
+    result = call("extract", "videos", "--out", "store", *flags(tiny), status=1)
+    assert "Failed: red/bad.mp4" in result.stderr and "30 up to date, 1 failed" in result.stdout
+    assert "cubes: appearance, 16x7x7x8, 30 videos" in call("inspect", "store").stdout
+    summary = json.loads(call("inspect", "store", "--verify", "--json").stdout)
+    assert (summary["videos"], list(summary["failures"])) == (30, ["red/bad.mp4"])
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("extract nowhere --out s", "nowhere"),
+        ("extract videos --out s --motion c3d", "no motion backbone 'c3d'"),
+        ("extract videos --out s --device tpu", "no device 'tpu'"),
+        ("extract videos --out s --appearance none --motion none", "nothing to extract"),
+        ("inspect videos", "not a feature store"),
+        ("train-seq videos --out r", "not a feature store"),
+        ("predict videos videos/a/0.mp4", "not a run"),
+        ("evaluate nowhere videos", "not a run"),
+        ("demo --out videos", "holds other files"),
+    ],
+)
+def test_bad_input_gets_one_line(command, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    colour_video(tmp_path / "videos/a/0.mp4", 0, 0)
+    (line,) = call(*command.split(), status=1).stderr.splitlines()
+    assert cause in line
+    assert [path.name for path in tmp_path.iterdir()] == ["videos"]
+
+
+def test_wrong_usage_exits_with_2():
+    assert "--out" in call("extract", "videos", status=2).stderr
+
+
+def test_help_does_not_import_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "actrec", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "train-seq" in result.stdout
+    assert "click" in result.stderr and "torch" not in result.stderr
+
+
+def test_the_demo_runs_on_the_real_backbones(tmp_path):
+    output = call("demo", "--out", tmp_path, "--clips", 5).stdout.splitlines()
+    plan = json.loads((tmp_path / "run/run.json").read_text())
+    assert [stream["name"] for stream in plan["streams"]] == ["resnet50", "xclip"]
+    assert f"on {len(plan['test'])} videos" in output[1] and min(plan["test"]) in output[-1]
+    first, second = REVERSED_PAIRS[0]
+    twins = {name.replace(first, second) for name in plan["test"] if name.startswith(first)}
+    assert twins and twins <= plan["test"].keys()

@@ -1,0 +1,107 @@
+"""Small stand-ins that keep tests quick: backbones, videos and stores."""
+
+import hashlib
+from functools import partial
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+from torch import nn
+
+from actrec.extract.backbones import BACKBONES, Backbone
+from actrec.features import Source, Spec, StoreWriter
+from actrec.video import View
+from actrec.weights import build_with
+from tests.synth import write_video
+
+
+class Cubes(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Conv2d(3, 8, 4, 4), nn.BatchNorm2d(8))
+
+    def forward(self, frames):
+        return super().forward(frames).movedim(1, -1)
+
+
+def clips():
+    return nn.Sequential(nn.Conv3d(3, 6, (4, 28, 28)), nn.Flatten())
+
+
+def register(monkeypatch, folder):
+    options = {}
+    for name, kind, network, shape, length in (
+        ("cubes", "appearance", Cubes, (7, 7, 8), 1),
+        ("clips", "motion", clips, (6,), 4),
+    ):
+        backbone = Backbone(
+            name=name,
+            kind=kind,
+            build=partial(build_with, network),
+            tap="output",
+            step_shape=shape,
+            cpu_steps=24,
+            obtain="generate them",
+            view=View(size=28, crop=length > 1, clip_length=length),
+        )
+        monkeypatch.setitem(BACKBONES, name, backbone)
+        torch.manual_seed(0)
+        save_file(network().state_dict(), folder / name)
+        options |= {kind: name, f"{kind}_weights": folder / name}
+    return options
+
+
+def flags(options):
+    return [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", str(value))]
+
+
+def colour_video(path, channel, seed):
+    """Noise in which one colour channel is brighter."""
+    frames = np.random.default_rng([channel, seed]).integers(0, 120, (20, 4, 6, 3), np.uint8)
+    frames[..., channel] += 120
+    return write_video(path, frames.repeat(8, 1).repeat(8, 2))
+
+
+def colour_videos(folder, each):
+    for channel, name in enumerate(["red", "green", "blue"]):
+        for number in range(each):
+            colour_video(folder / name / f"{number}.mp4", channel, number)
+    return folder
+
+
+def spec_of(name, shape, weights="0"):
+    kind = "appearance" if len(shape) > 2 else "motion"
+    return Spec(
+        name=name, kind=kind, shape=shape, weights_sha256=weights, tap="", preprocessing="", sampling=""
+    )
+
+
+def source_of(content):
+    return Source(content_hash=hashlib.sha256(repr(content).encode()).hexdigest(), stamp=(0, 0))
+
+
+def write_store(path, streams):
+    """`streams` maps each spec to its rows by video id."""
+    writer = StoreWriter(path)
+    writer.begin({name: source_of(name) for rows in streams.values() for name in rows}, list(streams))
+    for spec, rows in streams.items():
+        for name, values in rows.items():
+            writer.add(spec, name, values)
+    writer.finish({})
+    return path
+
+
+def ramp_store(path, each=24, classes=("down", "up"), by_order=True):
+    """A store in which a signal falls or rises over time, or (not `by_order`) has a level for each class."""
+    rng = np.random.default_rng(0)
+    cubes, motion = {}, {}
+    for number, label in enumerate(classes):
+        signal = np.linspace(-2, 2, 16) * (2 * number - 1) if by_order else np.full(16, 2.0 * number)
+        for index in range(each):
+            cubes[f"{label}/{index}.mp4"] = rng.normal(5, 1, (16, 2, 2, 8)) + signal[:, None, None, None]
+            motion[f"{label}/{index}.mp4"] = rng.normal(0, 1, (16, 6)) + signal[:, None]
+    return write_store(path, {spec_of("cubes", (16, 2, 2, 8)): cubes, spec_of("clips", (16, 6)): motion})
+
+
+def cosine(a, b):
+    a, b = (torch.as_tensor(x).detach().double().flatten() for x in (a, b))
+    return float(a @ b / (a.norm() * b.norm()))

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+import torch
+
+from actrec.hardware import choose_hardware
+from actrec.training.loop import fit, score_model
+from actrec.training.metrics import score
+from actrec.training.recipe import Recipe
+
+
+class Points:
+    scoring_batch_size = 3
+
+    def __init__(self, x, labels):
+        self.x, self.labels, self.seen = torch.tensor(x)[:, None], np.array(labels), []
+
+    def batches(self, rows, rng=None):
+        self.seen += [row for batch in rows for row in batch]
+        return ((self.x[batch],) for batch in rows)
+
+
+def test_scores():
+    probabilities = np.array([[6, 5, 4, 3, 2, 1]] * 4) / 21
+    scores = score(probabilities, np.array([0, 0, 4, 5]))
+    assert (scores.top1, scores.top5, scores.videos, scores.standard_error) == (0.5, 0.75, 4, 0.25)
+    assert scores.mean_class_accuracy == pytest.approx(1 / 3)
+    assert [row[0] for row in scores.confusion] == [2, 0, 0, 0, 1, 1]
+    assert scores.near_chance
+    assert not score(np.eye(2)[[0, 1] * 20], np.array([0, 1] * 20)).near_chance
+
+
+@pytest.mark.parametrize(
+    ("schedule", "rates"),
+    [
+        ("exponential", {0: 1, 1: 0.9, 2: 0.81}),
+        ("steps", {49: 1, 50: 0.1, 74: 0.1, 75: 0.01}),
+        ("cosine", {0: 0, 50: 0.5, 100: 0}),
+    ],
+)
+def test_schedules(schedule, rates):
+    recipe = Recipe(optimizer="sgd", schedule=schedule, lr=1, epochs=100, batch_size=1)
+    assert {epoch: recipe.rate(epoch, 0) for epoch in rates} == pytest.approx(rates)
+
+
+def test_the_weights_kept_are_those_best_on_validation(tmp_path):
+    """The validation labels are the opposite of the training ones, so learning only makes them worse."""
+    hardware, model = choose_hardware("cpu", "fp32"), torch.nn.Linear(1, 2, bias=False)
+    model.weight.data = torch.tensor([[1.0], [-1.0]])
+    train, val = Points([-1.0, 1.0] * 3 + [1.0], [0, 1] * 3 + [1]), Points([-1.0, 1.0] * 2, [1, 0] * 2)
+    recipe = Recipe(optimizer="adam", schedule="steps", lr=0.2, epochs=10, batch_size=3)
+    training = fit(model, train, val, recipe=recipe, seed=0, hardware=hardware, checkpoint=tmp_path / "c")
+    assert (training.chosen_epoch, training.epochs[-1].val_top1) == (1, 0)
+    assert score_model(model, val, hardware).top1 == 1
+    assert sorted(train.seen) == sorted([*range(7)] * 10)
