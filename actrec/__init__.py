@@ -10,6 +10,7 @@ from actrec.errors import ActrecError, VideoError
 
 if TYPE_CHECKING:
     from actrec.classifier import load
+    from actrec.densenet3d.job import train_addnet
     from actrec.evaluation import evaluate
     from actrec.extract.job import extract_features
     from actrec.features import FeatureStore
@@ -26,6 +27,7 @@ _HOMES = {
     "load": "classifier",
     "read_frames": "video",
     "show_progress": "progress",
+    "train_addnet": "densenet3d.job",
     "train_seq": "seqmodels.job",
 }
 
@@ -39,6 +41,7 @@ __all__ = [
     "load",
     "read_frames",
     "show_progress",
+    "train_addnet",
     "train_seq",
 ]
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from actrec.densenet3d.clips import scoring_inputs
+from actrec.densenet3d.network import ClipClassifier, ClipConfig
 from actrec.errors import ActrecError, VideoError
 from actrec.extract.backbones import find_backbone
 from actrec.extract.encoder import Encoder
@@ -32,10 +34,14 @@ class Prediction:
 class Classifier:
     def __init__(self, run: Run, hardware: Hardware, workers: int | None = None) -> None:
         self.run, self.hardware = run, hardware
-        self.plan = plan = run.read_plan(Plan[SeqConfig])
+        self.plan = plan = run.read_plan(Plan[SeqConfig | ClipConfig])
         self.classes = plan.classes
         with seeded(hardware, 0):
-            self.model = SequenceClassifier.for_streams(plan.config, plan.streams, len(plan.classes))
+            self.model = (
+                ClipClassifier(plan.config, len(plan.classes))
+                if isinstance(plan.config, ClipConfig)
+                else SequenceClassifier.for_streams(plan.config, plan.streams, len(plan.classes))
+            )
         run.load_weights(self.model)
         self.model.to(hardware.device).eval()
         self._workers = hardware.decode_workers(workers)
@@ -68,6 +74,9 @@ class Classifier:
                     yield probabilities(self.model, inputs, self.hardware)[0]
 
     def _inputs(self, paths: Sequence[Path], pool: DecodePool) -> Iterator[Inputs | VideoError]:
+        if isinstance(self.plan.config, ClipConfig):
+            yield from scoring_inputs(paths, self.plan.config, pool, self.hardware)
+            return
         for outcome in encode_videos([(path, self._encoders) for path in paths], pool, self.hardware, None):
             if isinstance(outcome, VideoError):
                 yield outcome

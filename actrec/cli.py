@@ -151,6 +151,35 @@ def train_seq(**options: Any) -> None:
 
 
 @main.command()
+@click.argument("videos", type=_PATH)
+@_choice("--model", "addnet", "resnet3d50", help="ADD-Net, or the baseline of its paper.")
+@click.option(
+    "--growth", type=click.Choice([12, 24, 32]), help="32 from ImageNet, else 24. 12 and 24 mean --init none."
+)
+@_choice(
+    "--init", "imagenet", "none", default=False, help="imagenet, unless --growth or --recipe rules it out."
+)
+@_choice(
+    "--attention",
+    "series",
+    "parallel",
+    "channel",
+    "spatial",
+    "none",
+    default=False,
+    help="series by default.",
+)
+@click.option("--size", type=_COUNT, default=224, metavar="PIXELS", help="The side of a clip.")
+@_workers
+@_training
+def train_addnet(**options: Any) -> None:
+    """Train ADD-Net end to end on the videos below VIDEOS."""
+    metrics = actrec.train_addnet(**options)
+    _print(text.training_lines(metrics))
+    raise SystemExit(int(bool(metrics.missing_videos) and not options["allow_missing"]))
+
+
+@main.command()
 @click.argument("run", type=_PATH)
 @click.argument("data", type=_PATH)
 @_labels

@@ -1,5 +1,7 @@
 """Errors that a user can mend. Each message is one line that names the cause and the cure."""
 
+from collections.abc import Collection
+
 
 class ActrecError(Exception):
     """Bad input or a bad state of the disk, as opposed to a bug in actrec."""
@@ -7,3 +9,8 @@ class ActrecError(Exception):
 
 class VideoError(ActrecError):
     """One video cannot be used. A job over many videos records it and goes on."""
+
+
+def require_choice(what: str, value: object, choices: Collection[object]) -> None:
+    if value not in choices:
+        raise ActrecError(f"There is no {what} {value!r}. Choose one of: {', '.join(map(str, choices))}.")

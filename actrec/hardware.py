@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from actrec.errors import ActrecError
+from actrec.errors import ActrecError, require_choice
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -47,11 +47,8 @@ def working_dtype(parameter: torch.Tensor) -> torch.dtype:
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
     chosen = _device(device)
-    if precision == "auto":
-        return Hardware(device=chosen, dtype=_native_dtype(chosen))
-    if precision not in _DTYPES:
-        raise ActrecError(f"Unknown precision {precision!r}. Choose auto, {', '.join(_DTYPES)}.")
-    return Hardware(device=chosen, dtype=_DTYPES[precision])
+    require_choice("precision", precision, ["auto", *_DTYPES])
+    return Hardware(device=chosen, dtype=_DTYPES.get(precision) or _native_dtype(chosen))
 
 
 def _device(name: str) -> torch.device:

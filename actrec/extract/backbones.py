@@ -10,7 +10,7 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from actrec.errors import ActrecError
+from actrec.errors import require_choice
 from actrec.extract.resnext3d import ResNeXt101
 from actrec.features import Kind, Spec
 from actrec.video import STEPS, View
@@ -143,6 +143,5 @@ PRESETS: dict[str, dict[Kind, str]] = {
 
 def find_backbone(name: str, kind: Kind) -> Backbone:
     known = {key: backbone for key, backbone in BACKBONES.items() if backbone.kind == kind}
-    if name.lower() not in known:
-        raise ActrecError(f"There is no {kind} backbone {name!r}. Choose one of: {', '.join(known)}, none.")
+    require_choice(f"{kind} backbone", name.lower(), known)
     return known[name.lower()]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from actrec.datasets import listed_ids
-from actrec.errors import ActrecError, VideoError
+from actrec.errors import ActrecError, VideoError, require_choice
 from actrec.extract.backbones import PRESETS, find_backbone
 from actrec.extract.encoder import Encoder
 from actrec.extract.pipeline import encode_videos
@@ -108,8 +108,7 @@ def extract_features(
 def _encoders(
     preset: str, choices: Mapping[Kind, tuple[str | None, str | Path | None]], hardware: Hardware
 ) -> list[Encoder]:
-    if preset not in PRESETS:
-        raise ActrecError(f"There is no preset {preset!r}. Choose one of: {', '.join(PRESETS)}.")
+    require_choice("preset", preset, PRESETS)
     encoders = []
     for kind, (chosen, weights) in choices.items():
         name = chosen or PRESETS[preset][kind]

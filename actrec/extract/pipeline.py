@@ -14,8 +14,6 @@ from actrec.video import DecodePool, Sampled, sample_views
 
 Job = tuple[Path, Sequence[Encoder]]
 
-_DECODED_AHEAD = 32
-
 
 @dataclass(frozen=True)
 class Encoded:
@@ -29,9 +27,7 @@ def encode_videos(
     """Yield each video's outcome in order, while the pool's workers decode the next ones."""
     batch_size = batch_size or (2 if hardware.on_cpu else 16)
     wanted = ((path, list(dict.fromkeys(e.backbone.view for e in encoders))) for path, encoders in jobs)
-    decoded = zip(
-        jobs, pool.map(sample_views, wanted, ahead=max(2 * batch_size, _DECODED_AHEAD)), strict=True
-    )
+    decoded = zip(jobs, pool.map(sample_views, wanted, ahead=2 * max(batch_size, pool.workers)), strict=True)
     while batch := list(islice(decoded, batch_size)):
         outcomes: list[Encoded | VideoError] = []
         work: dict[Encoder, list[tuple[Sampled, Encoded]]] = {}

@@ -12,6 +12,7 @@ from actrec.errors import ActrecError
 from actrec.features import FeatureStore, Kind, Stream
 from actrec.hardware import Hardware
 from actrec.training.loop import Inputs
+from actrec.training.metrics import class_numbers
 
 
 def as_inputs(features: Mapping[Kind, Tensor]) -> Inputs:
@@ -31,8 +32,7 @@ class StoredVideos:
         classes: Sequence[str],
         hardware: Hardware,
     ) -> None:
-        numbers = {name: number for number, name in enumerate(classes)}
-        self.labels = np.array([numbers[example.label] for example in examples], np.int64)
+        self.labels = class_numbers(examples, classes)
         self._rows = {s.spec.kind: [s.rows[example.content_hash] for example in examples] for s in streams}
         self._hardware = hardware
         self._resident: dict[Kind, Tensor] = {}

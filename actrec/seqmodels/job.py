@@ -55,14 +55,14 @@ def train_seq(
     config = overridden(config, hidden=hidden)
     settings = overridden(settings, epochs=epochs, lr=lr, batch_size=batch_size)
     specs = [stream.spec for stream in streams]
+    with seeded(hardware, seed):
+        network = SequenceClassifier.for_streams(config, specs, len(parts.classes)).to(hardware.device)
 
     run = Run(out)
     run.claim(plan_run(config, settings, parts, seed=seed, split=split, streams=specs))
     for stream in streams:
         if stream.weights and not run.backbone_weights(stream.spec).exists():
             publish_copy(stream.weights, run.backbone_weights(stream.spec))
-    with seeded(hardware, seed):
-        network = SequenceClassifier.for_streams(config, specs, len(parts.classes)).to(hardware.device)
 
     def learn(train: Videos, val: Videos | None) -> Training:
         fit_scales(network, train)

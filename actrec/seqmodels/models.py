@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor, nn
 
-from actrec.errors import ActrecError
+from actrec.errors import ActrecError, require_choice
 from actrec.features import Spec
 from actrec.hardware import working_dtype
 from actrec.seqmodels.recurrence import Attention, AttentiveLstm, State, dropout
@@ -36,10 +36,7 @@ class SeqConfig:
     """The strength of the Gaussian noise on the standardised inputs in training."""
 
     def __post_init__(self) -> None:
-        if self.model not in get_args(ModelName):
-            raise ActrecError(
-                f"There is no model {self.model!r}. Choose one of: {', '.join(get_args(ModelName))}."
-            )
+        require_choice("model", self.model, get_args(ModelName))
         if self.hidden < 1:
             raise ActrecError(f"hidden is {self.hidden}. Give a number above zero.")
 

@@ -2,7 +2,7 @@
 
 import math
 
-from actrec.errors import ActrecError
+from actrec.errors import require_choice
 from actrec.seqmodels.models import ModelName, SeqConfig
 from actrec.training.recipe import Recipe
 
@@ -11,6 +11,7 @@ _TUNED_ON_VIDEOS = 525
 
 def seq_recipe(name: str, model: ModelName, videos: int) -> tuple[SeqConfig, Recipe]:
     """The model's settings and the optimiser's, for this many training videos."""
+    require_choice("recipe", name, ("default", "paper"))
     if name == "paper":
         config = SeqConfig(
             model=model,
@@ -22,8 +23,6 @@ def seq_recipe(name: str, model: ModelName, videos: int) -> tuple[SeqConfig, Rec
             noise=0,
         )
         return config, Recipe(optimizer="adam", schedule="exponential", lr=0.006, epochs=30, batch_size=64)
-    if name != "default":
-        raise ActrecError(f"There is no recipe {name!r}. Choose default or paper.")
     hidden, batch_size = (64, 32) if videos < 2000 else (256, 64)
     # Input noise acts as an L2 penalty of its variance, and the right penalty falls as one over the videos.
     noise = round(min(1, math.sqrt(_TUNED_ON_VIDEOS / videos)), 2)

@@ -33,8 +33,11 @@ _STEPS_BETWEEN_CHECKS = 20
 class Videos(Protocol):
     """Labelled videos as a model's inputs."""
 
-    labels: np.ndarray
-    scoring_batch_size: int
+    @property
+    def labels(self) -> np.ndarray: ...
+
+    @property
+    def scoring_batch_size(self) -> int: ...
 
     def batches(self, rows: Sequence[np.ndarray], rng: np.random.Generator | None = None) -> Iterator[Inputs]:
         """The inputs of each array of rows, on the device. With `rng` they are drawn for training."""
@@ -44,6 +47,8 @@ class Videos(Protocol):
 @contextmanager
 def seeded(hardware: Hardware, *entropy: int) -> Iterator[np.random.Generator]:
     """Seed torch for a block, and give the caller its own generators back afterwards."""
+    if min(entropy) < 0:
+        raise ActrecError(f"The seed is {min(entropy)}. Give zero or more.")
     rng = np.random.default_rng(entropy)
     devices = [] if hardware.on_cpu else range(torch.accelerator.device_count())
     with torch.random.fork_rng(devices, device_type=hardware.device.type):
@@ -94,10 +99,10 @@ def fit(
                     epoch,
                     val_loss=scores.loss,
                     val_top1=scores.top1,
-                    val_standard_error=scores.standard_error,
+                    val_videos=scores.videos,
                 )
                 line += f"; validation loss {scores.loss:.3f}, top-1 {scores.top1:.1%}"
-            log.info("%s (%.1f s)", line, epoch.seconds)
+            log.info("%s (%.1f s, %.1f waiting for data)", line, epoch.seconds, epoch.data_wait_seconds)
             trainer.record(epoch)
             if time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
                 trainer.save(checkpoint)
@@ -111,7 +116,9 @@ def _best_epoch(history: Sequence[Epoch]) -> int:
 
     On a few dozen videos, the very best is mostly a lucky epoch from before the rate came down.
     """
-    bar = max((epoch.val_top1 or 0) - (epoch.val_standard_error or 0) for epoch in history)
+    best, videos = max((epoch.val_top1 or 0, epoch.val_videos or 0) for epoch in history)
+    share = (best * videos + 2) / (videos + 4)  # Agresti and Coull's, by which 100% has an error too.
+    bar = best - math.sqrt(share * (1 - share) / (videos + 4))
     return max(number for number, epoch in enumerate(history, 1) if (epoch.val_top1 or 0) >= bar)
 
 

@@ -1,9 +1,12 @@
 """Scores of class probabilities against labels, and the contents of `metrics.json`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+from actrec.datasets import Example
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +41,7 @@ class Epoch:
     data_wait_seconds: float
     val_loss: float | None = None
     val_top1: float | None = None
-    val_standard_error: float | None = None
+    val_videos: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +60,11 @@ class Metrics:
     training: Training
     missing_videos: tuple[str, ...]
     duplicates_across_split: int
+
+
+def class_numbers(examples: Sequence[Example], classes: Sequence[str]) -> np.ndarray:
+    numbers = {name: number for number, name in enumerate(classes)}
+    return np.array([numbers[example.label] for example in examples], np.int64)
 
 
 def score(probabilities: np.ndarray, labels: np.ndarray) -> Scores:

@@ -21,6 +21,7 @@ from actrec.training.recipe import Recipe
 from actrec.weights import read_state, require_fit
 
 Config = TypeVar("Config")
+Data = TypeVar("Data", bound=Videos)
 
 FORMAT = 1
 PLAN = "run.json"
@@ -45,8 +46,6 @@ class Plan(Generic[Config]):
 def plan_run(
     config: Config, recipe: Recipe, parts: Split, *, seed: int, split: int, streams: Sequence[Spec] = ()
 ) -> Plan[Config]:
-    if seed < 0:
-        raise ActrecError(f"The seed is {seed}. Give zero or more.")
     train, val, test = ({e.id: e.content_hash for e in part} for part in (parts.train, parts.val, parts.test))
     return Plan(
         config=config,
@@ -77,9 +76,12 @@ class Run:
             raise ActrecError(f"{self.folder} is not a run: it has no {PLAN}. Give a trainer's --out folder.")
         return read_record(self.folder / PLAN, kind, FORMAT)
 
+    def require_room(self) -> None:
+        require_ours_or_empty(self.folder, PLAN, "run")
+
     def claim(self, plan: Plan[Any]) -> None:
         """Start a run in an empty folder, or go on with this very run. Anything else is refused."""
-        require_ours_or_empty(self.folder, PLAN, "run")
+        self.require_room()
         if not (self.folder / PLAN).exists():
             write_record(self.folder / PLAN, plan)
         there = read_record(self.folder / PLAN, dict[str, Any], FORMAT)
@@ -105,8 +107,8 @@ class Run:
         model: nn.Module,
         parts: Split,
         *,
-        load: Callable[[Sequence[Example]], Videos],
-        learn: Callable[[Videos, Videos | None], Training],
+        load: Callable[[Sequence[Example]], Data],
+        learn: Callable[[Data, Data | None], Training],
         hardware: Hardware,
         test: bool,
     ) -> Metrics:

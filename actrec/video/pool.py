@@ -30,7 +30,7 @@ class DecodePool:
     def __init__(self, workers: int, timeout_s: float = TIMEOUT_S) -> None:
         if workers < 1:
             raise ActrecError(f"workers must be at least 1, got {workers}")
-        self._workers, self._timeout_s = workers, timeout_s
+        self.workers, self._timeout_s = workers, timeout_s
         self._threads = ThreadPoolExecutor(workers)
         self._closed = Event()
         self._idle: LifoQueue[_Process | None] = LifoQueue()
@@ -55,7 +55,7 @@ class DecodePool:
         At most `ahead` jobs (twice the workers by default) are taken beyond the one being yielded.
         `function` must be importable. Any other exception from it is raised here.
         """
-        ahead = 2 * self._workers if ahead is None else ahead
+        ahead = 2 * self.workers if ahead is None else ahead
         pending: deque[Future[Result | VideoError]] = deque()
         abandoned = Event()
         try:

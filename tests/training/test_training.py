@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from actrec.hardware import choose_hardware
-from actrec.training.loop import fit, score_model
-from actrec.training.metrics import score
+from actrec.training.loop import _best_epoch, fit, score_model
+from actrec.training.metrics import Epoch, score
 from actrec.training.recipe import Recipe
 
 
@@ -40,6 +40,16 @@ def test_scores():
 def test_schedules(schedule, rates):
     recipe = Recipe(optimizer="sgd", schedule=schedule, lr=1, epochs=100, batch_size=1)
     assert {epoch: recipe.rate(epoch, 0) for epoch in rates} == pytest.approx(rates)
+
+
+@pytest.mark.parametrize(
+    ("top1s", "chosen"), [([0.6, 0.8, 0.78], 3), ([0.6, 0.8, 0.7], 2), ([1, 31 / 32], 2), ([None, None], 2)]
+)
+def test_a_lucky_early_epoch_does_not_win(top1s, chosen):
+    epochs = [
+        Epoch(loss=0, top1=0, seconds=0, data_wait_seconds=0, val_top1=v, val_videos=v and 32) for v in top1s
+    ]
+    assert _best_epoch(epochs) == chosen
 
 
 def test_the_weights_kept_are_those_best_on_validation(tmp_path):

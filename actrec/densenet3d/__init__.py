@@ -1,0 +1,1 @@
+"""ADD-Net, the 3D ResNet that it is compared with, and the clips that both are trained on."""

@@ -1,0 +1,74 @@
+"""Labelled video files as batches of clips, decoded in worker processes and uint8 up to the device."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from actrec.densenet3d.cropping import cut, scoring_crop, training_crop
+from actrec.densenet3d.network import ClipConfig
+from actrec.errors import ActrecError, VideoError
+from actrec.hardware import Hardware
+from actrec.progress import progress
+from actrec.training.loop import Inputs
+from actrec.video import DecodePool, sample_views
+
+SCORING_CLIPS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClipVideos:
+    paths: Sequence[Path]
+    labels: np.ndarray
+    config: ClipConfig
+    pool: DecodePool
+    hardware: Hardware
+    scoring_clips: int = SCORING_CLIPS
+
+    @property
+    def scoring_batch_size(self) -> int:
+        return max(1, (8 if self.hardware.on_cpu else 32) // self.scoring_clips)
+
+    def batches(self, rows: Sequence[np.ndarray], rng: np.random.Generator | None = None) -> Iterator[Inputs]:
+        size, zoom = self.config.size, self.config.zoom
+        jobs = (
+            (
+                self.paths[row],
+                training_crop(size, zoom, rng) if rng else scoring_crop(size, zoom, self.scoring_clips),
+            )
+            for row in np.concatenate(rows)
+        )
+        outcomes = self.pool.map(cut, jobs, ahead=2 * max(len(rows[0]), self.pool.workers))
+        for batch in rows:
+            clips = []
+            for row, outcome in zip(batch, outcomes, strict=False):
+                if isinstance(outcome, VideoError):
+                    raise ActrecError(
+                        f"{self.paths[row]} can no longer be read: {outcome}. Restore it and run again."
+                    )
+                clips.append(outcome)
+            yield (self.hardware.send(torch.from_numpy(np.stack(clips))),)
+
+
+def unreadable(paths: Mapping[str, Path], pool: DecodePool) -> dict[str, str]:
+    """Decode each video to its end, so that a bad one is known now and not hours into training."""
+    failures = {}
+    with progress("Test-decoding", len(paths)) as advance:
+        for name, outcome in zip(
+            paths, pool.map(sample_views, ((p, ()) for p in paths.values())), strict=True
+        ):
+            if isinstance(outcome, VideoError):
+                failures[name] = str(outcome)
+            advance(1)
+    return failures
+
+
+def scoring_inputs(
+    paths: Sequence[Path], config: ClipConfig, pool: DecodePool, hardware: Hardware
+) -> Iterator[Inputs | VideoError]:
+    """Each video as a batch of its own, with the clips that testing uses."""
+    crop = scoring_crop(config.size, config.zoom, SCORING_CLIPS)
+    for outcome in pool.map(cut, ((path, crop) for path in paths)):
+        yield outcome if isinstance(outcome, VideoError) else (hardware.send(torch.tensor(outcome[None])),)

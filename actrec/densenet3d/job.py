@@ -1,0 +1,100 @@
+"""`actrec train-addnet`: train a 3D network on clips of a folder of videos. No store is involved."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from actrec.datasets import Example, Split, make_split
+from actrec.densenet3d.attention import AttentionName
+from actrec.densenet3d.clips import ClipVideos, unreadable
+from actrec.densenet3d.inflation import imagenet_weights, inflate
+from actrec.densenet3d.network import ClipClassifier, Init, ModelName
+from actrec.densenet3d.recipes import clip_config, clip_recipe
+from actrec.errors import ActrecError
+from actrec.hardware import choose_hardware
+from actrec.inventory import identify
+from actrec.progress import log
+from actrec.training.loop import fit, seeded
+from actrec.training.metrics import Metrics, Training, class_numbers
+from actrec.training.recipe import overridden
+from actrec.training.runs import Run, plan_run
+from actrec.video import DecodePool, find_videos
+
+_CLIPS_WHILE_TRAINING = 2
+
+
+def train_addnet(
+    videos: str | Path,
+    out: str | Path,
+    *,
+    labels: str | Path | None = None,
+    split: int = 1,
+    model: ModelName = "addnet",
+    growth: int | None = None,
+    init: Init | None = None,
+    attention: AttentionName | None = None,
+    size: int = 224,
+    recipe: str = "default",
+    epochs: int | None = None,
+    lr: float | None = None,
+    batch_size: int | None = None,
+    seed: int = 0,
+    allow_missing: bool = False,
+    test: bool = True,
+    device: str = "auto",
+    precision: str = "auto",
+    workers: int | None = None,
+) -> Metrics:
+    """Train into the folder `out`, or resume the same run there, then score the test videos once.
+
+    By default ADD-Net starts from ImageNet, with growth 32 and attention in series. Another growth, or
+    the paper's recipe, means training from scratch.
+    """
+    hardware = choose_hardware(device, precision)
+    config = clip_config(recipe, model, growth, init, attention, size)
+    paths = find_videos(Path(videos))
+    run = Run(out)
+    run.require_room()
+    with seeded(hardware, seed), DecodePool(hardware.decode_workers(workers)) as pool:
+        parts = _readable_split(paths, Path(labels) if labels else None, split, allow_missing, pool)
+        settings = clip_recipe(recipe, config, len(parts.train))
+        settings = overridden(settings, epochs=epochs, lr=lr, batch_size=batch_size)
+        if size < 64 and settings.batch_size < 3:
+            raise ActrecError("Below --size 64, batch norm needs a --batch-size of at least 3. Raise either.")
+        network = ClipClassifier(config, len(parts.classes))
+        if config.init == "imagenet":
+            inflate(network, imagenet_weights())
+        network.to(hardware.device)
+        run.claim(plan_run(config, settings, parts, seed=seed, split=split))
+
+        def load(examples: Sequence[Example]) -> ClipVideos:
+            files, numbers = (
+                [paths[example.id] for example in examples],
+                class_numbers(examples, parts.classes),
+            )
+            return ClipVideos(paths=files, labels=numbers, config=config, pool=pool, hardware=hardware)
+
+        def learn(train: ClipVideos, val: ClipVideos | None) -> Training:
+            val = val and replace(val, scoring_clips=_CLIPS_WHILE_TRAINING)
+            return fit(
+                network, train, val, recipe=settings, seed=seed, hardware=hardware, checkpoint=run.checkpoint
+            )
+
+        return run.complete(network, parts, load=load, learn=learn, hardware=hardware, test=test)
+
+
+def _readable_split(
+    paths: Mapping[str, Path], labels: Path | None, split: int, allow_missing: bool, pool: DecodePool
+) -> Split:
+    """As with a store, class folders go on without a bad video, and lists need `allow_missing`."""
+    sources, failures = identify(paths)
+    hashes = {name: source.content_hash for name, source in sources.items()}
+    parts = make_split(hashes, labels, split=split, allow_missing=allow_missing)
+    failures |= unreadable({e.id: paths[e.id] for e in parts.train + parts.val + parts.test}, pool)
+    if not failures:
+        return parts
+    for name, cause in sorted(failures.items()):
+        log.warning("Failed: %s: %s", name, cause)
+    readable = {name: digest for name, digest in hashes.items() if name not in failures}
+    parts = make_split(readable, labels, split=split, allow_missing=allow_missing)
+    return parts if labels else replace(parts, missing=tuple(sorted(failures)))

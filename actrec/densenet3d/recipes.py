@@ -1,0 +1,62 @@
+"""The three ways to train on clips: fine-tuning, from scratch, and the paper's."""
+
+import math
+
+from actrec.densenet3d.attention import AttentionName
+from actrec.densenet3d.network import ClipConfig, Init, ModelName
+from actrec.errors import ActrecError, require_choice
+from actrec.training.recipe import Recipe
+
+_BATCH_SIZE = 8
+
+
+def clip_config(
+    recipe: str,
+    model: ModelName,
+    growth: int | None,
+    init: Init | None,
+    attention: AttentionName | None,
+    size: int,
+) -> ClipConfig:
+    """Fill in what the user left open, and refuse choices that exclude each other."""
+    require_choice("recipe", recipe, ("default", "paper"))
+    paper = recipe == "paper"
+    if model == "resnet3d50":
+        if growth or init == "imagenet" or attention not in (None, "none"):
+            raise ActrecError("resnet3d50 takes no --growth, --attention or --init imagenet. Leave them out.")
+        init, attention = "none", "none"
+    else:
+        init = init or ("none" if paper or growth not in (None, 32) else "imagenet")
+        growth = growth or (32 if init == "imagenet" else 24)
+        if init == "imagenet" and growth != 32:
+            raise ActrecError(
+                f"The ImageNet weights have growth 32, not {growth}. Leave out --growth or --init."
+            )
+    return ClipConfig(
+        model=model,
+        growth=growth,
+        attention=attention or "series",
+        init=init,
+        size=size,
+        dropout=0 if paper else 0.2,
+        zoom=1 if paper else 1.3,
+    )
+
+
+def clip_recipe(name: str, config: ClipConfig, videos: int) -> Recipe:
+    if name == "paper":
+        return Recipe(
+            optimizer="sgd", schedule="steps", lr=0.1, epochs=100, batch_size=_BATCH_SIZE, weight_decay=1e-4
+        )
+    pretrained = config.init == "imagenet"
+    steps, fewest_epochs = (800, 10) if pretrained else (1500, 30)
+    return Recipe(
+        optimizer="adamw",
+        schedule="cosine",
+        lr=2e-4 if pretrained else 1e-3,
+        head_lr_factor=15 if pretrained else 1,
+        epochs=min(max(round(steps / math.ceil(videos / _BATCH_SIZE)), fewest_epochs), 100),
+        batch_size=_BATCH_SIZE,
+        weight_decay=0.05,
+        label_smoothing=0.1,
+    )

@@ -1,0 +1,132 @@
+"""Time actrec beside `plain.py`, one after the other, each in a process of its own.
+
+    python -m benchmarks.compare [--videos FOLDER] [JOB...]
+
+Both sides run on a CUDA device if there is one. Without --videos, clips like UCF101's are drawn.
+"""
+
+import argparse
+import csv
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+from actrec.video import find_videos
+
+_PLAIN = Path(__file__).with_name("plain.py")
+_PLAIN_VIDEOS = 12
+
+
+@dataclass(frozen=True)
+class Measured:
+    output: str
+    seconds: float
+    peak_gib: float
+
+
+def measure(*arguments: object) -> Measured:
+    """Run Python. The peak is the process's own, plus the most that its workers were seen to hold."""
+    start, workers = time.perf_counter(), 0
+    with tempfile.TemporaryFile("w+") as output:
+        process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=output)
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            with suppress(psutil.Error):
+                workers = max(workers, sum(child.memory_info().rss for child in process.children()))
+            time.sleep(0.2)
+        _, status, usage = ended
+        if status:
+            sys.exit(f"Failed: {' '.join(map(str, arguments))}")
+        output.seek(0)
+        own = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return Measured(output.read(), time.perf_counter() - start, (own + workers) / 2**30)
+
+
+@cache
+def plain(job: str, videos: Path) -> tuple[float, float]:
+    paths = list(find_videos(videos).values()) if job == "extract" else []
+    picked = paths[:: max(1, len(paths) // _PLAIN_VIDEOS)]
+    measured = measure(_PLAIN, job, *picked)
+    return json.loads(measured.output)["videos_per_s"], measured.peak_gib
+
+
+def extract(videos: Path, work: Path, *options: object) -> tuple[float, float]:
+    """The whole command: starting Python, loading the networks, decoding and writing."""
+    measured = measure("-m", "actrec", "extract", videos, "--out", tempfile.mkdtemp(dir=work), *options)
+    return len(find_videos(videos)) / measured.seconds, measured.peak_gib
+
+
+def extract_paper(videos: Path, work: Path) -> tuple[float, float]:
+    measure("-m", "benchmarks.inputs", "checkpoints", work)
+    weights = "--appearance-weights", work / "resnet152.safetensors"
+    return extract(
+        videos, work, "--preset", "paper", *weights, "--motion-weights", work / "resnext-101-kinetics.pth"
+    )
+
+
+def second_epoch(command: str, data: Path, work: Path, *options: object) -> tuple[float, float]:
+    """The paper's recipe, with reading or decoding. Its rate is lowered: these inputs teach nothing."""
+    run, recipe = work / command, ("--recipe", "paper", "--epochs", 2, "--lr", 1e-4, "--no-test")
+    measured = measure("-m", "actrec", command, data, "--out", run, *recipe, *options)
+    videos = len(json.loads((run / "run.json").read_text())["train"])
+    epoch = json.loads((run / "metrics.json").read_text())["training"]["epochs"][1]
+    return videos / epoch["seconds"], measured.peak_gib
+
+
+def train_seq(_: Path, work: Path) -> tuple[float, float]:
+    measure("-m", "benchmarks.inputs", "store", work / "store")
+    return second_epoch("train-seq", work / "store", work, "--labels", work / "store" / "labels.csv")
+
+
+def train_addnet(videos: Path, work: Path) -> tuple[float, float]:
+    """Six full batches an epoch, whatever the folder holds."""
+    names = list(find_videos(videos))
+    if len(names) < 52:
+        sys.exit(f"train-addnet needs 52 videos, and {videos} has {len(names)}.")
+    sides = ["train"] * 48 + ["val", "val", "test", "test"]
+    rows = [(name, row % 2, side) for row, (name, side) in enumerate(zip(names, sides, strict=False))]
+    with (work / "labels.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("path", "label", "split"), *rows])
+    return second_epoch("train-addnet", videos, work, "--labels", work / "labels.csv")
+
+
+_JOBS: dict[str, tuple[str, Callable[[Path, Path], tuple[float, float]]]] = {
+    "extract-paper": ("extract", extract_paper),
+    "extract-fast": ("extract", extract),
+    "train-seq": ("train-seq", train_seq),
+    "train-addnet": ("train-addnet", train_addnet),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"{', '.join(_JOBS)}; all by default")
+    parser.add_argument("--videos", type=Path, help="a folder of at least 52 videos")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.jobs) - _JOBS.keys():
+        parser.error(f"there is no job {min(unknown)}")
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        videos = arguments.videos or work / "videos"
+        if not arguments.videos:
+            measure("-m", "benchmarks.inputs", "videos", videos)
+        for name in arguments.jobs or _JOBS:
+            job, product = _JOBS[name]
+            (slow, slow_gib), (fast, fast_gib) = plain(job, videos), product(videos, work)
+            print(
+                f"{name}: {fast / slow:.2f}x. plain.py {slow:.2f} videos/s in {slow_gib:.2f} GiB; "
+                f"actrec {fast:.2f} videos/s in {fast_gib:.2f} GiB",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

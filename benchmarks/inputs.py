@@ -1,0 +1,45 @@
+"""Made-up inputs at the baseline's sizes. `compare` makes them in a process of their own, to stay small."""
+
+import sys
+from pathlib import Path
+
+import av
+import numpy as np
+
+from actrec.extract.backbones import BACKBONES
+from actrec.features import Source, StoreWriter
+from benchmarks.checkpoints import write_paper_checkpoints
+
+
+def write_videos(folder: Path) -> None:
+    """100 clips of a drifting texture, in UCF101's codec, size and mean length."""
+    folder.mkdir()
+    for number in range(100):
+        texture = (
+            np.random.default_rng(number).integers(0, 256, (30, 64, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+        )
+        with av.open(folder / f"{number}.avi", "w") as container:
+            stream = container.add_stream("mpeg4", 25, width=320, height=240, bit_rate=600_000)
+            for left in range(180):
+                frame = av.VideoFrame.from_ndarray(texture[:, left : left + 320].copy(), "rgb24")
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode())
+
+
+def write_store(folder: Path) -> None:
+    """Noise in the paper's shapes and 101 classes, with `labels.csv`: ten batches of 64 to train on."""
+    specs = [BACKBONES[name].spec("none") for name in ("resnet152", "resnext101")]
+    sides = {f"{number}.avi": side for number, side in enumerate(["train"] * 640 + ["val", "test"])}
+    writer, rng = StoreWriter(folder), np.random.default_rng(0)
+    writer.begin({name: Source(content_hash=name, stamp=(0, 0)) for name in sides}, specs)
+    for name in sides:
+        for spec in specs:
+            writer.add(spec, name, rng.random(spec.shape, np.float32).astype(np.float16))
+    writer.finish({})
+    rows = [f"{name},{number % 101},{side}\n" for number, (name, side) in enumerate(sides.items())]
+    (folder / "labels.csv").write_text("path,label,split\n" + "".join(rows))
+
+
+if __name__ == "__main__":
+    writers = {"videos": write_videos, "store": write_store, "checkpoints": write_paper_checkpoints}
+    writers[sys.argv[1]](Path(sys.argv[2]))
