@@ -1,6 +1,7 @@
 """The command line: options to one call, a result to text, an error to one line."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,13 @@ class _Commands(click.Group):
             raise
         except (ActrecError, OSError) as error:
             raise click.ClickException(str(error)) from error
+        except (MemoryError, RuntimeError) as error:
+            # Only on CUDA does torch have an exception of its own for this.
+            if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", str(error)):
+                raise click.ClickException(
+                    "Out of memory. Lower --batch-size, --size or --hidden."
+                ) from error
+            raise
 
 
 def _choice(flag: str, *values: str, help: str, default: bool = True) -> _Decorator:
@@ -52,13 +60,16 @@ _hardware = _together(
 )
 _workers = click.option("--workers", type=click.IntRange(min=0), help="Decoding processes.")
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_allow_missing = click.option(
+    "--allow-missing", is_flag=True, help="Go on without absent or unreadable videos."
+)
 _labels = _together(
     click.option(
         "--labels",
         type=_PATH,
         help="A folder of UCF101 or HMDB51 lists, or a table. Without it, the folders are the classes.",
     ),
-    click.option("--allow-missing", is_flag=True, help="Go on without videos that are absent or unreadable."),
+    _allow_missing,
 )
 _training = _together(
     click.option("--out", type=_PATH, required=True, help="The run's folder. The same command resumes it."),
@@ -76,7 +87,7 @@ _training = _together(
 
 def _print(lines: Iterable[str]) -> None:
     for line in lines:
-        click.echo(line)
+        click.echo(line.encode(errors="backslashreplace").decode())
 
 
 def _as_json(result: object) -> str:
@@ -115,6 +126,7 @@ def demo(**options: Any) -> None:
 @click.option("--appearance-weights", type=_PATH, help="A safetensors file or a PyTorch state dict.")
 @click.option("--motion-weights", type=_PATH, help="The same, for the motion backbone.")
 @click.option("--labels", type=_PATH, help="Extract only the videos that this table or these lists name.")
+@_allow_missing
 @click.option("--batch-size", type=_COUNT, help="Videos a batch.")
 @_workers
 @_hardware
@@ -191,6 +203,7 @@ def evaluate(as_json: bool, **options: Any) -> None:
     """Score RUN on DATA, a store or a folder of videos."""
     result = actrec.evaluate(**options)
     _print([_as_json(result)] if as_json else text.evaluation_lines(result))
+    raise SystemExit(int(bool(result.failures) and not options["allow_missing"]))
 
 
 @main.command()
@@ -209,5 +222,5 @@ def predict(videos: tuple[str, ...], as_json: bool, **options: Any) -> None:
             if as_json:
                 click.echo(_as_json({"video": video, "error": str(outcome)}))
         else:
-            click.echo(_as_json(outcome) if as_json else text.prediction_line(outcome))
+            _print([_as_json(outcome) if as_json else text.prediction_line(outcome)])
     raise SystemExit(int(failed))

@@ -1,6 +1,6 @@
 """`actrec evaluate`: score a run on labelled videos that it has not been trained on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from actrec.classifier import Classifier, load
-from actrec.datasets import Example, labelled_examples, make_split, source_of
+from actrec.datasets import Example, Labelled, labelled_examples, make_split
 from actrec.errors import ActrecError, VideoError
 from actrec.features import FeatureStore, Stream, is_store
 from actrec.inventory import identify
 from actrec.progress import progress
 from actrec.seqmodels.data import StoredVideos, usable_videos
+from actrec.training.leaks import trained_on
 from actrec.training.loop import score_model
 from actrec.training.metrics import Scores, score
 from actrec.training.runs import Plan
@@ -24,6 +25,7 @@ from actrec.video import find_videos
 class Evaluation(Scores):
     classes: tuple[str, ...]
     left_out_as_trained_on: int
+    named_like_training_videos: int
     duplicates_across_split: int
     failures: dict[str, str]
 
@@ -49,30 +51,30 @@ def evaluate(
     if is_store(data):
         store = FeatureStore(data)
         streams = _matching_streams(store, plan)
-        videos, _ = usable_videos(store, streams, refuse_unfinished=not labels and not allow_missing)
-        failures = {} if labels else {name: why for name, why in store.failures.items() if name not in videos}
+        videos, unusable = usable_videos(store, streams, refuse_unfinished=not labels and not allow_missing)
     else:
         paths = find_videos(data)
-        sources, failures = identify(paths)
-        videos, failures = {name: s.content_hash for name, s in sources.items()}, {} if labels else failures
-    examples, left_out = _choose(videos, plan, Path(labels) if labels else None, split, allow_missing)
+        sources, unusable = identify(paths)
+        videos = {name: source.content_hash for name, source in sources.items()}
+    table = Path(labels) if labels else None
+    offered = _offered(videos, unusable, plan, table, split, allow_missing)
+    examples = _unseen(offered, plan, videos)
+    failures = {name: unusable.get(name, "there is no such video") for name in offered.missing}
     if is_store(data):
         stored = StoredVideos(streams, examples, plan.classes, classifier.hardware)
         scores = score_model(classifier.model, stored, classifier.hardware)
     else:
-        scores = _score_files(classifier, examples, paths, failures)
-    if failures and not allow_missing:
-        name, cause = min(failures.items())
-        raise ActrecError(
-            f"{len(failures)} videos cannot be scored, such as {name} ({cause}). "
-            "Mend them, or pass --allow-missing to score the rest."
+        scores = _score_files(
+            classifier, examples, paths, failures, strict=bool(labels) and not allow_missing
         )
-    trained = {*plan.train.values(), *plan.val.values()}
+    trained = plan.train | plan.val
+    contents = {video.content_hash for video in trained.values()}
     return Evaluation(
         **vars(scores),
         classes=plan.classes,
-        left_out_as_trained_on=left_out,
-        duplicates_across_split=sum(example.content_hash in trained for example in examples),
+        left_out_as_trained_on=len(offered.examples) - len(examples),
+        named_like_training_videos=sum(example.id in trained for example in examples),
+        duplicates_across_split=sum(example.content_hash in contents for example in examples),
         failures=failures,
     )
 
@@ -85,50 +87,57 @@ def _matching_streams(store: FeatureStore, plan: Plan[Any]) -> list[Stream]:
     return [held[spec] for spec in plan.streams]
 
 
-def _marks(videos: Mapping[str, str]) -> set[str]:
-    """What shows a video in another folder too: its content, and the source that a benchmark's name gives."""
-    return {*videos.values(), *filter(None, map(source_of, videos))}
-
-
-def _choose(
-    videos: Mapping[str, str], plan: Plan[Any], labels: Path | None, split: int | None, allow_missing: bool
-) -> tuple[list[Example], int]:
-    """The videos to score, and how many were left out because the run was trained on them."""
+def _offered(
+    videos: Mapping[str, str],
+    unusable: Mapping[str, str],
+    plan: Plan[Any],
+    labels: Path | None,
+    split: int | None,
+    allow_missing: bool,
+) -> Labelled:
     number = split or (plan.split if labels and labels.is_dir() else 1)
-    examples, is_test = labelled_examples(videos, labels, split=number, allow_missing=allow_missing)
-    if split and not is_test:
-        examples, is_test = make_split(videos, labels, split=split, allow_missing=allow_missing).test, True
-    # An official split has a few marks on both sides. Those are the run's own test videos.
-    seen = _marks(plan.train | plan.val) - _marks(plan.test)
-    unseen = [
-        example
-        for example in examples
-        if seen.isdisjoint(_marks({example.id: example.content_hash}))
-        and example.content_hash not in (plan.train.get(example.id), plan.val.get(example.id))
-    ]
-    shared = len(examples) - len(unseen)
-    if not unseen or (shared and is_test):
+    given = labelled_examples(videos, labels, split=number, allow_missing=allow_missing, unusable=unusable)
+    if given.is_test_part or not split:
+        return given
+    # The run's own hold-out is looked up: made again, it would move with every video added since.
+    test = tuple(example for example in given.examples if example.id in plan.test)
+    if split != plan.split or not test:
+        test = make_split(videos, labels, split=split, allow_missing=allow_missing, unusable=unusable).test
+    return Labelled(test, True, given.missing)
+
+
+def _unseen(offered: Labelled, plan: Plan[Any], present: Collection[str]) -> list[Example]:
+    seen = trained_on(plan, offered.examples, present)
+    unseen = [example for example in offered.examples if example.id not in seen]
+    if not unseen or (seen and offered.is_test_part):
         raise ActrecError(
-            f"The run was trained on {shared} of these {len(examples)} test videos, or on clips of the same "
-            f"source. Score its own split ({plan.split}) or new videos, or train a run for this split."
+            f"The run was trained on {len(seen)} of these {len(offered.examples)} test videos, or on their "
+            f"groups. Score its own split ({plan.split}) or new videos, or train a run for this split."
         )
     if unknown := sorted({example.label for example in unseen} - set(plan.classes)):
         raise ActrecError(
             f"The run does not know {len(unknown)} of these classes, such as {unknown[0]!r}. "
             "Spell them as in its run.json, or leave them out."
         )
-    return unseen, shared
+    return unseen
 
 
 def _score_files(
-    classifier: Classifier, examples: Sequence[Example], paths: Mapping[str, Path], failures: dict[str, str]
+    classifier: Classifier,
+    examples: Sequence[Example],
+    paths: Mapping[str, Path],
+    failures: dict[str, str],
+    *,
+    strict: bool,
 ) -> Scores:
-    """Videos that cannot be read are added to `failures`."""
+    """Videos that cannot be read are added to `failures` or, if `strict`, refused."""
     rows, labels = [], []
     outcomes = classifier.probabilities([paths[example.id] for example in examples])
     with progress("Scoring", len(examples)) as advance:
         for example, outcome in zip(examples, outcomes, strict=True):
             if isinstance(outcome, VideoError):
+                if strict:
+                    raise ActrecError(f"{example.id}: {outcome}. Or pass --allow-missing to score the rest.")
                 failures[example.id] = str(outcome)
             else:
                 rows.append(outcome)

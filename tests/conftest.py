@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,13 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def quiet():
+    """A command that runs in this process turns progress on, which must not reach the next test."""
+    yield
+    logging.getLogger("actrec").setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

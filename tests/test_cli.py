@@ -76,11 +76,47 @@ def test_evaluate_refuses_videos_that_were_trained_on_even_under_new_names(train
     assert "trained on 1 of these 2" in call("evaluate", "run", "new", "--labels", "new.csv", status=1).stderr
 
 
-def test_evaluate_drops_no_video_unasked(trained):
+def test_evaluate_knows_a_reencoded_copy_from_a_new_collection_with_the_same_names(trained):
+    for path in shutil.copytree(trained / "videos", trained / "copy").rglob("*.mp4"):
+        path.write_bytes(path.read_bytes() + b"\0\0\0\x08free")
+    found = actrec.evaluate("run", "copy")
+    assert (found.videos, found.left_out_as_trained_on) == (6, 24)
+    for number in range(4):
+        colour_video(trained / f"new/red/{number}.mp4", 0, 50 + number)
+    found = actrec.evaluate("run", "new")
+    assert found.videos == 4 and found.named_like_training_videos >= 2
+
+
+def test_evaluate_refuses_new_clips_of_a_group_that_was_trained_on(trained):
+    (trained / "a.csv").write_text(
+        "path,label,group,split\nred/0.mp4,red,Ann,train\nblue/0.mp4,blue,Bo,train\n"
+    )
+    call("train-seq", "store", "--out", "grouped", "--labels", "a.csv", "--model", "probe")
+    for group, status in ("ann", 1), ("Cy", 0):
+        (trained / "b.csv").write_text(f"path,label,group,split\nred/1.mp4,red,{group},test\n")
+        result = call("evaluate", "grouped", "store", "--labels", "b.csv", status=status)
+        assert ("trained on 1 of these 1" in result.stderr) == bool(status)
+
+
+def test_evaluate_keeps_to_the_runs_own_split_after_videos_are_added(trained):
+    for number in range(5):
+        colour_video(trained / f"videos/red/new{number}.mp4", 0, 50 + number)
+    assert [actrec.evaluate("run", "videos", split=split).videos for split in (1, None)] == [6, 11]
+
+
+def test_evaluate_drops_no_video_in_silence(trained):
     colour_video(trained / "new/red/good.mp4", 0, 99)
     (trained / "new/red/bad.mp4").write_text("no video")
-    assert "red/bad.mp4" in call("evaluate", "run", "new", status=1).stderr
-    assert "on 1 videos" in call("evaluate", "run", "new", "--allow-missing").stdout
+    output = call("evaluate", "run", "new", status=1).stdout
+    assert "on 1 videos" in output and "Not scored: red/bad.mp4" in output
+    for name in "red/bad.mp4", "red/absent.mp4":
+        (trained / "new.csv").write_text(f"path,label\nred/good.mp4,red\n{name},red\n")
+        assert name in call("evaluate", "run", "new", "--labels", "new.csv", status=1).stderr
+        assert list(actrec.evaluate("run", "new", labels="new.csv", allow_missing=True).failures) == [name]
+
+
+def test_running_out_of_memory_is_one_line(trained):
+    assert "Out of memory" in call("train-seq", "store", "--out", "big", "--hidden", 10**7, status=1).stderr
 
 
 def test_failures_are_named_by_extract_and_inspect(trained, tiny):
@@ -90,6 +126,9 @@ def test_failures_are_named_by_extract_and_inspect(trained, tiny):
     assert "cubes: appearance, 16x7x7x8, 30 videos" in call("inspect", "store").stdout
     summary = json.loads(call("inspect", "store", "--verify", "--json").stdout)
     assert (summary["videos"], list(summary["failures"])) == (30, ["red/bad.mp4"])
+    (trained / "labels.csv").write_text("path,label\nred/bad.mp4,red\nred/0.mp4,red\n")
+    refusal = call("train-seq", "store", "--out", "new", "--labels", "labels.csv", status=1).stderr
+    assert summary["failures"]["red/bad.mp4"] in refusal
 
 
 @pytest.mark.parametrize(

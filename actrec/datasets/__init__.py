@@ -2,6 +2,15 @@
 
 from actrec.datasets.groups import Example, group_folds
 from actrec.datasets.names import source_of
-from actrec.datasets.splits import Split, labelled_examples, listed_ids, make_split
+from actrec.datasets.splits import Labelled, Split, labelled_examples, listed_ids, make_split
 
-__all__ = ["Example", "Split", "group_folds", "labelled_examples", "listed_ids", "make_split", "source_of"]
+__all__ = [
+    "Example",
+    "Labelled",
+    "Split",
+    "group_folds",
+    "labelled_examples",
+    "listed_ids",
+    "make_split",
+    "source_of",
+]

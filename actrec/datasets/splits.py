@@ -16,12 +16,21 @@ TEST_SHARE = 0.2
 VAL_SHARE = 0.15
 MAX_SPLIT = 100
 
+_NONE: Mapping[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Labelled:
+    examples: tuple[Example, ...]
+    is_test_part: bool
+    missing: tuple[str, ...]
+
 
 @dataclass(frozen=True)
 class Split:
     """Three parts, each sorted by id.
 
-    `missing` holds the listed names that fit no video. `duplicates_across` counts the test videos whose
+    `missing` holds the listed names without a usable video. `duplicates_across` counts the test videos whose
     content is also in `train` or `val`, which happens only where the labels give the split.
     """
 
@@ -34,11 +43,20 @@ class Split:
 
 
 def make_split(
-    videos: Mapping[str, str], labels: Path | None, *, split: int = 1, allow_missing: bool = False
+    videos: Mapping[str, str],
+    labels: Path | None,
+    *,
+    split: int = 1,
+    allow_missing: bool = False,
+    unusable: Mapping[str, str] = _NONE,
 ) -> Split:
-    """Split `videos` (id to content hash), holding out whole groups for each part that the labels lack."""
+    """Split `videos` (id to content hash), holding out whole groups for each part that the labels lack.
+
+    `unusable` gives the cause for each id that exists but is not in `videos`. Class folders go on without
+    those. Labels that list one are refused, as for an absent video, unless `allow_missing`.
+    """
     listing = _read(videos, labels, split)
-    found, missing = _locate(videos, listing.entries, allow_missing)
+    found, missing = _locate(videos, listing.entries, allow_missing, unusable, labels)
     train, val, test = (_examples(videos, found, side) for side in ("train", "val", "test"))
     classes = _classes(listing, train, val + test)
     if not listing.gives("test"):
@@ -50,25 +68,31 @@ def make_split(
 
 
 def labelled_examples(
-    videos: Mapping[str, str], labels: Path | None, *, split: int = 1, allow_missing: bool = False
-) -> tuple[tuple[Example, ...], bool]:
-    """The test part and True where the labels give one, else every labelled video and False."""
+    videos: Mapping[str, str],
+    labels: Path | None,
+    *,
+    split: int = 1,
+    allow_missing: bool = False,
+    unusable: Mapping[str, str] = _NONE,
+) -> Labelled:
+    """The test part where the labels give one, else every labelled video."""
     listing = _read(videos, labels, split)
     tested = {entry.name for entry in listing.entries if entry.side == "test"}
     entries = [entry for entry in listing.entries if not tested or entry.name in tested]
-    found, _ = _locate(videos, entries, allow_missing)
-    return _examples(videos, found), bool(tested)
+    found, missing = _locate(videos, entries, allow_missing, unusable, labels)
+    return Labelled(_examples(videos, found), bool(tested), missing)
 
 
-def listed_ids(ids: Collection[str], labels: Path) -> list[str]:
-    """The sorted ids that the labels use in any split. A listed video that is absent is an error."""
+def listed_ids(ids: Collection[str], labels: Path, *, allow_missing: bool = False) -> list[str]:
+    """The sorted ids that the labels use in any split."""
     splits = split_numbers(labels) if labels.is_dir() else [1]
     names = {entry.name for split in splits for entry in _read(ids, labels, split).entries}
     finder = VideoFinder(ids)
     matches = {name: finder.find(name) for name in sorted(names)}
-    if missing := [name for name, id_ in matches.items() if id_ is None]:
-        raise _absent(missing, ids, "Add the videos, or take them out of the labels")
-    return sorted({id_ for id_ in matches.values() if id_})
+    found = sorted({id_ for id_ in matches.values() if id_})
+    absent = {name: None for name, id_ in matches.items() if id_ is None}
+    _refuse_missing(absent, ids, bool(found), allow_missing)
+    return found
 
 
 def _read(ids: Collection[str], labels: Path | None, split: int) -> Listing:
@@ -84,15 +108,19 @@ def _read(ids: Collection[str], labels: Path | None, split: int) -> Listing:
 
 
 def _locate(
-    ids: Collection[str], entries: Iterable[Entry], allow_missing: bool
+    ids: Collection[str],
+    entries: Iterable[Entry],
+    allow_missing: bool,
+    unusable: Mapping[str, str],
+    labels: Path | None,
 ) -> tuple[dict[str, Entry], tuple[str, ...]]:
-    """The entry of each listed video by id, and the listed names that fit no video."""
-    finder = VideoFinder(ids)
+    """The entry of each listed video by id, and the names that fit no usable video."""
+    finder = VideoFinder([*ids, *unusable])
     found: dict[str, Entry] = {}
-    absent = set()
+    absent: dict[str, str | None] = {}
     for entry in entries:
-        if (id_ := finder.find(entry.name)) is None:
-            absent.add(entry.name)
+        if (id_ := finder.find(entry.name)) is None or id_ in unusable:
+            absent[id_ or entry.name] = unusable.get(id_ or "")
             continue
         for field, first, second in zip(Entry._fields, found.setdefault(id_, entry), entry, strict=True):
             if field != "name" and first != second:
@@ -100,20 +128,25 @@ def _locate(
                     f"The video {id_!r} is listed twice, with the {field}s {first!r} and {second!r}. "
                     "Keep one of the two rows."
                 )
-    missing = sorted(absent)
-    if missing and not found:
-        raise _absent(missing, ids, "That is all of them, so check that the labels are for these videos")
-    if missing and not allow_missing:
-        raise _absent(missing, ids, "Add the videos, or pass --allow-missing to go on without them")
+    _refuse_missing(absent, ids, bool(found), allow_missing)
     if not found:
-        raise ActrecError("There are no labelled videos. Check the paths of the videos and the labels.")
-    return found, tuple(missing)
+        raise ActrecError("There are no usable labelled videos. Check the videos, and the labels' paths.")
+    return found, tuple(sorted(absent if labels else unusable))
 
 
-def _absent(missing: list[str], ids: Collection[str], cure: str) -> ActrecError:
+def _refuse_missing(
+    causes: Mapping[str, str | None], ids: Collection[str], any_found: bool, allow_missing: bool
+) -> None:
+    if not causes or (any_found and allow_missing):
+        return
+    missing = sorted(causes)
     count = "1 listed video is" if len(missing) == 1 else f"{len(missing)} listed videos are"
-    like = f" (ids look like {min(ids)!r})" if ids else ""
-    return ActrecError(f"{count} missing: {first_few(missing)}{like}. {cure}.")
+    hint = f" (ids look like {min(ids)!r})" if ids else ""
+    hint = next((f" ({name}: {causes[name]})" for name in missing if causes[name]), hint)
+    cure = "Add or mend them, or pass --allow-missing to go on without them"
+    if not any_found:
+        cure = "That is all of them, so check that the labels are for these videos"
+    raise ActrecError(f"{count} missing: {first_few(missing)}{hint}. {cure}.")
 
 
 def _examples(

@@ -58,5 +58,5 @@ class Gates(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         given = gated = x.movedim(1, -1)
         for gate in self.gates:
-            gated = gated * (self.peak * gate(given if self.parallel else gated).sigmoid())
+            gated = gated * (self.peak * gate(given if self.parallel else gated).sigmoid()).to(x.dtype)
         return gated.movedim(-1, 1)

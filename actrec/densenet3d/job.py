@@ -86,15 +86,15 @@ def train_addnet(
 def _readable_split(
     paths: Mapping[str, Path], labels: Path | None, split: int, allow_missing: bool, pool: DecodePool
 ) -> Split:
-    """As with a store, class folders go on without a bad video, and lists need `allow_missing`."""
+    """Split twice: first to learn which videos the labels use, then without those that do not decode."""
     sources, failures = identify(paths)
-    hashes = {name: source.content_hash for name, source in sources.items()}
-    parts = make_split(hashes, labels, split=split, allow_missing=allow_missing)
+
+    def make() -> Split:
+        videos = {name: source.content_hash for name, source in sources.items() if name not in failures}
+        return make_split(videos, labels, split=split, allow_missing=allow_missing, unusable=failures)
+
+    parts = make()
     failures |= unreadable({e.id: paths[e.id] for e in parts.train + parts.val + parts.test}, pool)
-    if not failures:
-        return parts
     for name, cause in sorted(failures.items()):
         log.warning("Failed: %s: %s", name, cause)
-    readable = {name: digest for name, digest in hashes.items() if name not in failures}
-    parts = make_split(readable, labels, split=split, allow_missing=allow_missing)
-    return parts if labels else replace(parts, missing=tuple(sorted(failures)))
+    return make()

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import torch
 from torch import Tensor, nn
@@ -114,10 +114,20 @@ class ClipClassifier(nn.Module):
     def __init__(self, config: ClipConfig, classes: int) -> None:
         super().__init__()
         self.features, width = _densenet(config, config.growth) if config.growth else _resnet50()
+        self._pretrained = config.init == "imagenet"
+        if self._pretrained:
+            # The stem and first block find edges and textures, and are half of the backward pass.
+            self.features[:3].requires_grad_(False)
         self.dropout, self.head = nn.Dropout(config.dropout), nn.Linear(width, classes)
         # Constants as wide as a row let the arithmetic run in vectors, which a width of 3 does not.
         self.register_buffer("mean", torch.tensor([IMAGENET_MEAN] * config.size), persistent=False)
         self.register_buffer("std", torch.tensor([IMAGENET_STD] * config.size), persistent=False)
+
+    def train(self, mode: bool = True) -> Self:
+        """From ImageNet, batch norms keep their statistics: those of eight videos are far too noisy."""
+        super().train(mode)
+        self.features.train(mode and not self._pretrained)
+        return self
 
     def embed(self, clips_BTHWC: Tensor) -> Tensor:
         x = clips_BTHWC.to(self.mean.dtype).sub_(self.mean).div_(self.std).to(working_dtype(self.mean))

@@ -39,7 +39,7 @@ def clip_config(
         init=init,
         size=size,
         dropout=0 if paper else 0.2,
-        zoom=1 if paper else 1.3,
+        zoom=1 if paper else 1.5 if init == "imagenet" else 1.15,
     )
 
 
@@ -49,12 +49,12 @@ def clip_recipe(name: str, config: ClipConfig, videos: int) -> Recipe:
             optimizer="sgd", schedule="steps", lr=0.1, epochs=100, batch_size=_BATCH_SIZE, weight_decay=1e-4
         )
     pretrained = config.init == "imagenet"
-    steps, fewest_epochs = (800, 10) if pretrained else (1500, 30)
+    steps, fewest_epochs = (700, 10) if pretrained else (1500, 30)
     return Recipe(
         optimizer="adamw",
         schedule="cosine",
-        lr=2e-4 if pretrained else 1e-3,
-        head_lr_factor=15 if pretrained else 1,
+        lr=5e-5 if pretrained else 1e-3,
+        head_lr_factor=60 if pretrained else 1,
         epochs=min(max(round(steps / math.ceil(videos / _BATCH_SIZE)), fewest_epochs), 100),
         batch_size=_BATCH_SIZE,
         weight_decay=0.05,

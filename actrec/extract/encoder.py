@@ -16,6 +16,8 @@ from actrec.hardware import Hardware
 from actrec.video import STEPS, Frames
 from actrec.weights import fetch, read_state, sha256
 
+_ACCELERATOR_FACTOR = 32
+
 
 class Encoder:
     """The spec is known at once. The network is loaded when it is first needed."""
@@ -60,7 +62,9 @@ class Encoder:
             pixels = self._normalise(pixels)
             steps = self.hardware.send(torch.from_numpy(index))
             rows = []
-            for chunk in steps.split(self.backbone.cpu_steps if self.hardware.on_cpu else len(steps)):
+            for chunk in steps.split(
+                self.backbone.cpu_steps * (1 if self.hardware.on_cpu else _ACCELERATOR_FACTOR)
+            ):
                 clips_NLHWC = pixels.index_select(0, chunk.flatten()).unflatten(0, chunk.shape)
                 rows.append(network(clips_NLHWC.squeeze(1).movedim(-1, 1)).half())
             return torch.cat(rows).unflatten(0, (-1, STEPS)).cpu().numpy()

@@ -38,6 +38,7 @@ def extract_features(
     appearance_weights: str | Path | None = None,
     motion_weights: str | Path | None = None,
     labels: str | Path | None = None,
+    allow_missing: bool = False,
     device: str = "auto",
     precision: str = "auto",
     batch_size: int | None = None,
@@ -51,7 +52,7 @@ def extract_features(
     start = time.perf_counter()
     hardware = choose_hardware(device, precision)
     paths = find_videos(Path(videos))
-    listed = set(paths if labels is None else listed_ids(paths, Path(labels)))
+    listed = set(paths if labels is None else listed_ids(paths, Path(labels), allow_missing=allow_missing))
     writer = StoreWriter(Path(out))
     choices: dict[Kind, tuple[str | None, str | Path | None]] = {
         "motion": (motion, motion_weights),

@@ -19,9 +19,8 @@ def is_store(path: Path) -> bool:
 class Stream:
     """The rows of one spec, found by the content hash of their video."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.spec = read_record(folder / SPEC, Spec, FORMAT)
+    def __init__(self, folder: Path, spec: Spec) -> None:
+        self.folder, self.spec = folder, spec
         self.shards: dict[Path, list[StoredRow]] = {}
         self._unreadable: dict[Path, str] = {}
         for path in sorted(folder.glob("[!.]*.h5")):
@@ -60,7 +59,10 @@ class FeatureStore:
             )
         catalogue = read_record(self.path / CATALOGUE, Catalogue, FORMAT)
         self.content_hashes = {name: source.content_hash for name, source in catalogue.videos.items()}
-        found = [Stream(path.parent) for path in sorted(self.path.glob(f"*/{SPEC}"))]
+        found = [
+            Stream(path.parent, read_record(path, Spec, FORMAT))
+            for path in sorted(self.path.glob(f"*/{SPEC}"))
+        ]
         uses = Counter(stream.spec.name for stream in found)
         self._streams = {s.spec.name if uses[s.spec.name] == 1 else s.spec.key: s for s in found}
         self.latest = [stream for stream in found if stream.spec.key in catalogue.latest]

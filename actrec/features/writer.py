@@ -31,9 +31,7 @@ class StoreWriter:
     def stored(self, spec: Spec) -> set[str]:
         """The content hashes that have a sound row. A damaged shard gives up its sound rows first."""
         folder = self.path / spec.key
-        if not (folder / SPEC).exists():
-            return set()
-        stream = Stream(folder)
+        stream = Stream(folder, spec)
         damage = stream.damage(verify=True)
         for path in damage:
             log.warning("%s is damaged: extracting what it lost again.", path)
@@ -45,20 +43,26 @@ class StoreWriter:
                 write_shard(folder, spec, sound)
             with suppress(FileNotFoundError):  # Another extraction was quicker.
                 path.replace(path.with_suffix(".damaged"))
-        return set((Stream(folder) if damage else stream).rows)
+        return set((Stream(folder, spec) if damage else stream).rows)
 
     def require_same_folder(self, videos: Mapping[str, Source]) -> None:
         """Videos may come, go, change and be renamed, but another collection would hide this one."""
         known = {source.content_hash for source in self.videos.values()}
-        common = sum(name in self.videos or source.content_hash in known for name, source in videos.items())
-        if 2 * common < min(len(videos), len(self.videos)):
+        same_content = sum(source.content_hash in known for source in videos.values())
+        same_names = len(videos.keys() & self.videos.keys())
+        fewer, more = sorted([len(videos), len(self.videos)])
+        # Two collections of numbered clips share many names, so names count only where most are shared.
+        if same_content < fewer / 2 and same_names < more * 3 / 4:
             raise ActrecError(
-                f"{self.path} holds {len(self.videos)} videos of another folder: only {common} of these "
-                f"{len(videos)} are among them. Give --out a new folder."
+                f"{self.path} holds {len(self.videos)} videos of another folder: only {same_content} of "
+                f"these {len(videos)} are among them. Give --out a new folder."
             )
 
     def begin(self, videos: Mapping[str, Source], specs: Sequence[Spec]) -> None:
         """Make these the current videos, which hides the rows of all others, and these the latest streams."""
+        current = {source.content_hash for source in videos.values()}
+        if hidden := sum(source.content_hash not in current for source in self.videos.values()):
+            log.info("%d videos have gone or changed. Their rows are hidden, and kept.", hidden)
         self.videos = dict(videos)
         write_record(self.path / CATALOGUE, Catalogue(latest=tuple(s.key for s in specs), videos=self.videos))
         for spec in specs:

@@ -58,6 +58,8 @@ def evaluation_lines(result: Evaluation) -> Iterator[str]:
             yield f"  {name:<{width}}  {row[index]}/{sum(row)}"
     if result.left_out_as_trained_on:
         yield f"Left out {result.left_out_as_trained_on} videos that the run was trained on."
+    if count := result.named_like_training_videos:
+        yield f"{count} videos have a training video's name but other bytes, and were scored as new."
     yield from _duplicates(result.duplicates_across_split)
     yield from (f"Not scored: {name}: {cause}" for name, cause in result.failures.items())
 

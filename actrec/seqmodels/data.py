@@ -70,17 +70,18 @@ class StoredVideos:
 
 def usable_videos(
     store: FeatureStore, streams: Sequence[Stream], *, refuse_unfinished: bool
-) -> tuple[dict[str, str], tuple[str, ...]]:
-    """The content hash of each video that is in all of `streams`, and the ids of the others."""
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The content hash of each video that is in all of `streams`, and the cause for each of the others."""
     videos = {
         name: digest
         for name, digest in store.content_hashes.items()
-        if all(digest in s.rows for s in streams)
+        if all(digest in stream.rows for stream in streams)
     }
-    absent = (store.content_hashes.keys() | store.failures.keys()) - videos.keys()
-    if refuse_unfinished and (unfinished := absent - store.failures.keys()):
+    unfinished = store.content_hashes.keys() - videos.keys() - store.failures.keys()
+    if refuse_unfinished and unfinished:
         raise ActrecError(
             f"{len(unfinished)} videos of {store.path} lack features, such as {min(unfinished)!r}. "
             "Run `actrec extract` again to finish the store, or pass --allow-missing to go on without them."
         )
-    return videos, tuple(sorted(absent))
+    failures = {name: cause for name, cause in store.failures.items() if name not in videos}
+    return videos, failures | dict.fromkeys(unfinished, "`actrec extract` has not finished it")

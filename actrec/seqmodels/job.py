@@ -1,6 +1,5 @@
 """`actrec train-seq`: train a sequence model on a store. No video is opened."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from actrec.datasets import make_split
@@ -47,10 +46,11 @@ def train_seq(
     hardware = choose_hardware(device, precision)
     features = FeatureStore(store)
     streams = _streams(features, {"appearance": appearance, "motion": motion})
-    videos, absent = usable_videos(features, streams, refuse_unfinished=not labels and not allow_missing)
-    parts = make_split(videos, Path(labels) if labels else None, split=split, allow_missing=allow_missing)
-    if not labels:
-        parts = replace(parts, missing=absent)
+    videos, unusable = usable_videos(features, streams, refuse_unfinished=not labels and not allow_missing)
+    table = Path(labels) if labels else None
+    parts = make_split(videos, table, split=split, allow_missing=allow_missing, unusable=unusable)
+    if model == "probe" and (epochs or lr or hidden or batch_size):
+        log.warning("The probe is solved directly: --epochs, --lr, --hidden and --batch-size do not apply.")
     config, settings = seq_recipe(recipe, model, len(parts.train))
     config = overridden(config, hidden=hidden)
     settings = overridden(settings, epochs=epochs, lr=lr, batch_size=batch_size)

@@ -59,7 +59,12 @@ def seeded(hardware: Hardware, *entropy: int) -> Iterator[np.random.Generator]:
 
 def probabilities(model: nn.Module, inputs: Inputs, hardware: Hardware) -> np.ndarray:
     with torch.no_grad(), hardware.autocast():
-        return model.eval()(*inputs).float().softmax(-1).cpu().numpy()
+        shares = model.eval()(*inputs).float().softmax(-1).cpu().numpy()
+    if not np.isfinite(shares).all():
+        raise ActrecError(
+            "The model's scores are not finite. Try --precision fp32, or train with a lower --lr."
+        )
+    return shares
 
 
 def in_order(videos: Videos) -> Iterator[Inputs]:
@@ -68,7 +73,11 @@ def in_order(videos: Videos) -> Iterator[Inputs]:
 
 
 def score_model(model: nn.Module, videos: Videos, hardware: Hardware) -> Scores:
-    outputs = [probabilities(model, inputs, hardware) for inputs in in_order(videos)]
+    outputs = []
+    with progress("Scoring", len(videos.labels)) as advance:
+        for inputs in in_order(videos):
+            outputs.append(probabilities(model, inputs, hardware))
+            advance(len(outputs[-1]))
     return score(np.concatenate(outputs), videos.labels)
 
 
@@ -99,7 +108,7 @@ def fit(
                     epoch,
                     val_loss=scores.loss,
                     val_top1=scores.top1,
-                    val_videos=scores.videos,
+                    val_standard_error=scores.standard_error,
                 )
                 line += f"; validation loss {scores.loss:.3f}, top-1 {scores.top1:.1%}"
             log.info("%s (%.1f s, %.1f waiting for data)", line, epoch.seconds, epoch.data_wait_seconds)
@@ -116,9 +125,7 @@ def _best_epoch(history: Sequence[Epoch]) -> int:
 
     On a few dozen videos, the very best is mostly a lucky epoch from before the rate came down.
     """
-    best, videos = max((epoch.val_top1 or 0, epoch.val_videos or 0) for epoch in history)
-    share = (best * videos + 2) / (videos + 4)  # Agresti and Coull's, by which 100% has an error too.
-    bar = best - math.sqrt(share * (1 - share) / (videos + 4))
+    bar = max((epoch.val_top1 or 0) - (epoch.val_standard_error or 0) for epoch in history)
     return max(number for number, epoch in enumerate(history, 1) if (epoch.val_top1 or 0) >= bar)
 
 

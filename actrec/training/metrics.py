@@ -41,7 +41,7 @@ class Epoch:
     data_wait_seconds: float
     val_loss: float | None = None
     val_top1: float | None = None
-    val_videos: int | None = None
+    val_standard_error: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,10 +72,11 @@ def score(probabilities: np.ndarray, labels: np.ndarray) -> Scores:
     ranking = np.argsort(-probabilities, axis=1, kind="stable")
     confusion = np.bincount(labels * classes + ranking[:, 0], minlength=classes**2).reshape(classes, classes)
     top1, present = np.trace(confusion) / videos, confusion.sum(1) > 0
+    smoothed = (top1 * videos + 2) / (videos + 4)  # Agresti and Coull's, by which 100% has an error too.
     return Scores(
         top1=float(top1),
         videos=videos,
-        standard_error=math.sqrt(top1 * (1 - top1) / videos),
+        standard_error=math.sqrt(smoothed * (1 - smoothed) / (videos + 4)),
         top5=float((ranking[:, :5] == labels[:, None]).any(1).mean()) if classes > 5 else None,
         mean_class_accuracy=float((confusion.diagonal()[present] / confusion.sum(1)[present]).mean()),
         loss=float(-np.log(probabilities[np.arange(videos), labels].clip(1e-12)).mean()),

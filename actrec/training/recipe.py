@@ -48,10 +48,12 @@ class Recipe:
             factor = self.head_lr_factor if name.startswith("head.") else 1.0
             groups.setdefault((factor, 0.0 if exempt else self.weight_decay), []).append(parameter)
         options = [{"params": members, "factor": f, "weight_decay": d} for (f, d), members in groups.items()]
+        # On MPS, the fused kernels of older releases ignore fp16's loss scale.
+        fused = not next(model.parameters()).is_mps
         if self.optimizer == "sgd":
-            return torch.optim.SGD(options, self.lr, momentum=0.9, nesterov=True, fused=True)
+            return torch.optim.SGD(options, self.lr, momentum=0.9, nesterov=True, fused=fused)
         return torch.optim.Adam(
-            options, self.lr, decoupled_weight_decay=self.optimizer == "adamw", fused=True
+            options, self.lr, decoupled_weight_decay=self.optimizer == "adamw", fused=fused
         )
 
 

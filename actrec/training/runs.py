@@ -1,7 +1,8 @@
 """A run: the folder that training fills, and all that prediction needs."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -27,9 +28,15 @@ FORMAT = 1
 PLAN = "run.json"
 
 
+@dataclass(frozen=True)
+class Origin:
+    content_hash: str
+    group: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan(Generic[Config]):
-    """All that decides a run's weights. `train`, `val` and `test` map video ids to content hashes."""
+    """All that decides a run's weights. `train`, `val` and `test` are keyed by video id."""
 
     format: int = FORMAT
     config: Config
@@ -38,15 +45,17 @@ class Plan(Generic[Config]):
     split: int
     classes: tuple[str, ...]
     streams: tuple[Spec, ...] = ()
-    train: dict[str, str]
-    val: dict[str, str]
-    test: dict[str, str]
+    train: dict[str, Origin]
+    val: dict[str, Origin]
+    test: dict[str, Origin]
 
 
 def plan_run(
     config: Config, recipe: Recipe, parts: Split, *, seed: int, split: int, streams: Sequence[Spec] = ()
 ) -> Plan[Config]:
-    train, val, test = ({e.id: e.content_hash for e in part} for part in (parts.train, parts.val, parts.test))
+    train, val, test = (
+        {e.id: Origin(e.content_hash, e.group) for e in part} for part in (parts.train, parts.val, parts.test)
+    )
     return Plan(
         config=config,
         recipe=recipe,
@@ -102,6 +111,17 @@ class Run:
             raise ActrecError(f"{self._weights} does not fit {PLAN}: {error}. Restore the run.") from error
         model.load_state_dict(state)
 
+    @contextmanager
+    def _released_if_fruitless(self) -> Iterator[None]:
+        """A run that fails before its first checkpoint frees the folder for a try with other settings."""
+        try:
+            yield
+        except BaseException:
+            if not self.checkpoint.exists():
+                for path in [*self.folder.glob("*-????????.weights"), self.folder / PLAN]:
+                    path.unlink()
+            raise
+
     def complete(
         self,
         model: nn.Module,
@@ -120,8 +140,9 @@ class Run:
             metrics = read_record(self._metrics, Metrics)
             self.load_weights(model)
         else:
-            val = load(parts.val) if parts.val else None
-            training = learn(load(parts.train), val)
+            with self._released_if_fruitless():
+                val = load(parts.val) if parts.val else None
+                training = learn(load(parts.train), val)
             metrics = Metrics(
                 val=score_model(model, val, hardware) if val else None,
                 training=training,

@@ -36,7 +36,7 @@ def contents(folder):
 
 
 def test_only_twins_share_a_group(folder):
-    examples, _ = labelled_examples(contents(folder), folder / "labels.csv")
+    examples = labelled_examples(contents(folder), folder / "labels.csv").examples
     groups = {example.group for example in examples}
     found = [sorted(example.label for example in examples if example.group == group) for group in groups]
     assert sorted(found) == sorted(2 * [*map(sorted, REVERSED_PAIRS + MIRRORED_PAIRS), ["jump"], ["kick"]])

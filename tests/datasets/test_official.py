@@ -48,14 +48,14 @@ def test_hmdb51_lists(hmdb, number):
 
 
 def test_every_hmdb51_name_gives_its_source(hmdb):
-    examples, _ = labelled_examples(hmdb[0], None)
+    examples = labelled_examples(hmdb[0], None).examples
     assert (len(examples), len(groups(examples))) == (6766, 2291)
     assert all(example.group.endswith(f"_{example.label}") for example in examples)
 
 
 def test_ucf101_as_frame_folders_without_class_folders(ucf):
     videos = {"jpegs/" + id_.split("/")[1].removesuffix(".avi"): id_ for id_ in ucf[0]}
-    examples, given = labelled_examples(videos, ucf[1])
+    examples, given, _ = vars(labelled_examples(videos, ucf[1])).values()
     assert (len(examples), given) == (3783, True)
     assert all(example.content_hash.startswith(f"{example.label}/") for example in examples)
 

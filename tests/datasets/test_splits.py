@@ -124,7 +124,7 @@ def test_numbers_out_of_range_are_refused():
         make_split(plain([5, 5]), None, split=0)
     with pytest.raises(ActrecError, match="1 folds"):
         group_folds(examples_of([1, 1]), 1)
-    with pytest.raises(ActrecError, match="no labelled videos"):
+    with pytest.raises(ActrecError, match="no usable labelled videos"):
         make_split({}, None)
 
 

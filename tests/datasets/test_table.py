@@ -107,9 +107,11 @@ def test_a_given_test_part_is_the_only_split(table):
 
 def test_evaluation_needs_only_the_test_videos(table):
     labels = table("path,label,split\ntrain/1.mp4,run,train\ntest/1.mp4,fly,test\n")
-    assert labelled_examples({"1.mp4": "h"}, labels) == ((Example("1.mp4", "fly", "1.mp4", "h"),), True)
+    found = labelled_examples({"1.mp4": "h"}, labels)
+    assert (found.examples, found.is_test_part) == ((Example("1.mp4", "fly", "1.mp4", "h"),), True)
 
 
 def test_evaluation_without_a_test_part_takes_every_listed_video(table):
-    examples, given = labelled_examples(VIDEOS, table("path,label,split\na,run,train\nb,run,val\n"))
+    found = labelled_examples(VIDEOS, table("path,label,split\na,run,train\nb,run,val\n"))
+    examples, given = found.examples, found.is_test_part
     assert ([example.id for example in examples], given) == (["x/a.mp4", "x/b.mp4"], False)

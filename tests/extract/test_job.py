@@ -126,6 +126,21 @@ def test_another_folder_or_a_foreign_out_is_refused(tiny, videos, store, tmp_pat
         extract_features(videos, tmp_path / "other", **tiny)
 
 
+def test_other_videos_under_the_same_numbered_names_are_refused(tiny, videos, store, tmp_path):
+    extract_features(videos, store, **tiny)
+    for channel, name in enumerate(["red", "green", "blue"]):
+        colour_video(tmp_path / f"test/{name}/0.mp4", channel, 99)
+    with pytest.raises(ActrecError, match="another folder"):
+        extract_features(tmp_path / "test", store, **tiny)
+
+
+def test_a_damaged_spec_is_written_again(tiny, videos, store):
+    extract_features(videos, store, **tiny)
+    next(store.glob("*/spec.json")).write_text("{")
+    assert extract_features(videos, store, **tiny).up_to_date == 6
+    assert FeatureStore(store).streams == ["clips", "cubes"]
+
+
 class Trap:
     def __init__(self, path):
         self.path = path

@@ -99,7 +99,7 @@ def test_another_run_in_out_is_refused(store, run):
 def test_a_loss_that_is_not_finite_stops_the_run(store, run):
     with pytest.raises(ActrecError, match="stopped being finite"):
         train_seq(store, run, **QUICK | {"lr": 1e30})
-    assert not (run / "model.safetensors").exists()
+    assert train_seq(store, run, **QUICK).test.top1 == 1  # The folder is free for another try.
 
 
 def test_an_unfinished_store_is_refused(store, run):

@@ -22,7 +22,9 @@ class Points:
 def test_scores():
     probabilities = np.array([[6, 5, 4, 3, 2, 1]] * 4) / 21
     scores = score(probabilities, np.array([0, 0, 4, 5]))
-    assert (scores.top1, scores.top5, scores.videos, scores.standard_error) == (0.5, 0.75, 4, 0.25)
+    assert (scores.top1, scores.top5, scores.videos) == (0.5, 0.75, 4)
+    assert scores.standard_error == pytest.approx(32**-0.5)
+    assert score(np.eye(2), np.arange(2)).standard_error > 0.1
     assert scores.mean_class_accuracy == pytest.approx(1 / 3)
     assert [row[0] for row in scores.confusion] == [2, 0, 0, 0, 1, 1]
     assert scores.near_chance
@@ -47,7 +49,8 @@ def test_schedules(schedule, rates):
 )
 def test_a_lucky_early_epoch_does_not_win(top1s, chosen):
     epochs = [
-        Epoch(loss=0, top1=0, seconds=0, data_wait_seconds=0, val_top1=v, val_videos=v and 32) for v in top1s
+        Epoch(loss=0, top1=0, seconds=0, data_wait_seconds=0, val_top1=v, val_standard_error=v and 0.04)
+        for v in top1s
     ]
     assert _best_epoch(epochs) == chosen
 

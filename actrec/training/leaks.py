@@ -1,0 +1,35 @@
+"""Telling whether a run has seen a video."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from actrec.datasets import Example, source_of
+from actrec.training.runs import Origin, Plan
+
+_SAME_COLLECTION = 0.9
+
+
+def trained_on(plan: Plan[Any], examples: Sequence[Example], present: Collection[str]) -> set[str]:
+    """The ids of the examples that share content, group or source with a training or validation video.
+
+    A shared id alone proves little, since many collections have a `run/1.mp4`. It counts where the ids
+    that are `present` include nearly all of the run's, which makes them a re-encoded copy.
+    """
+    trained = plan.train | plan.val
+    is_copy = sum(name in present for name in trained) >= _SAME_COLLECTION * len(trained)
+    # An official split has a few marks on both sides, and its own test videos stay valid.
+    seen = _marks(trained) - _marks(plan.test)
+    return {
+        example.id
+        for example in examples
+        if not seen.isdisjoint(_marks({example.id: example}))
+        or (example.id in trained and (is_copy or trained[example.id].content_hash == example.content_hash))
+    }
+
+
+def _marks(videos: Mapping[str, Origin | Example]) -> set[str]:
+    marks = set()
+    for name, video in videos.items():
+        named_group = None if video.group == name else video.group
+        marks |= {mark.casefold() for mark in (video.content_hash, source_of(name), named_group) if mark}
+    return marks
