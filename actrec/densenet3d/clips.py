@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from actrec.densenet3d.cropping import cut, scoring_crop, training_crop
+from actrec.densenet3d.cropping import cut, scoring_crops, training_crops
 from actrec.densenet3d.network import ClipConfig
 from actrec.errors import ActrecError, VideoError
 from actrec.hardware import Hardware
@@ -36,7 +36,8 @@ class ClipVideos:
         jobs = (
             (
                 self.paths[row],
-                training_crop(size, zoom, rng) if rng else scoring_crop(size, zoom, self.scoring_clips),
+                size,
+                training_crops(zoom, rng) if rng else scoring_crops(zoom, self.scoring_clips),
             )
             for row in np.concatenate(rows)
         )
@@ -69,6 +70,6 @@ def scoring_inputs(
     paths: Sequence[Path], config: ClipConfig, pool: DecodePool, hardware: Hardware
 ) -> Iterator[Inputs | VideoError]:
     """Each video as a batch of its own, with the clips that testing uses."""
-    crop = scoring_crop(config.size, config.zoom, SCORING_CLIPS)
-    for outcome in pool.map(cut, ((path, crop) for path in paths)):
+    crops = scoring_crops(config.zoom, SCORING_CLIPS)
+    for outcome in pool.map(cut, ((path, config.size, crops) for path in paths)):
         yield outcome if isinstance(outcome, VideoError) else (hardware.send(torch.tensor(outcome[None])),)

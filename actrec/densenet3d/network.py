@@ -33,7 +33,7 @@ class ClipConfig:
     dropout: float
     zoom: float
     """Training scales a clip's short side to between one and this many times `size`, and crops at random.
-    Testing takes the centre at the middle of that range. With 1, both take the centre of the whole frame."""
+    Testing takes the centre at scales across that range. With 1, both take the largest centre square."""
 
     def __post_init__(self) -> None:
         require_choice("model", self.model, get_args(ModelName))

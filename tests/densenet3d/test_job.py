@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 import actrec
 from actrec import ActrecError, train_addnet
 from actrec.cli import main
-from actrec.densenet3d.cropping import Crop, cut, scoring_crop, training_crop
+from actrec.densenet3d.cropping import cut, scoring_crops, training_crops
 from actrec.densenet3d.recipes import clip_config, clip_recipe
 from actrec.training import loop
 from tests.synth import frame_numbers, numbered_frames, write_video
@@ -27,7 +27,7 @@ def videos(tmp_path):
 @pytest.mark.parametrize(("fps", "step"), [(25, 1), (50, 2), (100, 4)])
 def test_clips_run_at_25_fps_and_scoring_spreads_them_evenly(tmp_path, fps, step):
     video = write_video(tmp_path / "clip.mp4", numbered_frames(116 * step, 80, 80), fps)
-    numbers = np.array(frame_numbers(cut(video, scoring_crop(40, 1, 5))))
+    numbers = np.array(frame_numbers(cut(video, 40, scoring_crops(1, 5))))
     assert (np.diff(numbers) == step).all()
     assert (numbers[:, 0] // step).tolist() == [10, 30, 50, 70, 90]
 
@@ -36,12 +36,14 @@ def test_a_clip_has_one_window_for_all_frames_and_each_clip_its_own(tmp_path):
     x, y = np.meshgrid(np.linspace(0, 255, 96), np.linspace(0, 255, 64))
     video = write_video(tmp_path / "still.mp4", np.stack([np.stack([x, y, x * 0], -1).astype(np.uint8)] * 30))
     rng = np.random.default_rng(0)
-    clips = np.concatenate([cut(video, training_crop(32, 1.3, rng)) for _ in range(12)]).astype(float)
+    clips = np.concatenate([cut(video, 32, training_crops(1.3, rng)) for _ in range(12)]).astype(float)
     assert clips.shape == (12, 16, 32, 32, 3)
     places = clips[..., :2].mean((2, 3))
     assert places.std(1).max() < 1 and places[:, 0].std(0).min() > 5
     assert (clips[..., -1, 0] > clips[..., 0, 0]).all()  # Never mirrored.
-    np.testing.assert_allclose(cut(video, Crop(starts=(0,), size=32, zoom=1))[..., :2].mean(), 127, atol=3)
+    scored = cut(video, 32, scoring_crops(2, 3)).astype(float)
+    np.testing.assert_allclose(scored[..., :2].mean((1, 2, 3)), 127, atol=4)
+    np.testing.assert_allclose(np.ptp(scored[:, 0, :, 0, 1], axis=1), [247, 175, 123], atol=6)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +67,7 @@ def test_the_paper_recipe_is_the_papers():
     (group,) = recipe.optimizer_for(torch.nn.Linear(1, 1)).param_groups
     assert (group["momentum"], group["nesterov"], group["weight_decay"]) == (0.9, True, 1e-4)
     assert (recipe.lr, recipe.epochs, recipe.batch_size, recipe.schedule) == (0.1, 100, 8, "steps")
-    crop = training_crop(224, config.zoom, np.random.default_rng(0))
+    (crop,) = training_crops(config.zoom, np.random.default_rng(0))
     assert (crop.zoom, crop.top, crop.left) == (1, 0.5, 0.5)
 
 
