@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 from actrec.errors import ActrecError, VideoError
 
 if TYPE_CHECKING:
+    from actrec.ablation.job import ablate
     from actrec.classifier import load
     from actrec.densenet3d.job import train_addnet
     from actrec.evaluation import evaluate
+    from actrec.explanation import explain
     from actrec.extract.job import extract_features
     from actrec.features import FeatureStore
     from actrec.features.inspection import inspect_store
@@ -21,7 +23,9 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "FeatureStore": "features",
+    "ablate": "ablation.job",
     "evaluate": "evaluation",
+    "explain": "explanation",
     "extract_features": "extract.job",
     "inspect_store": "features.inspection",
     "load": "classifier",
@@ -35,7 +39,9 @@ __all__ = [
     "ActrecError",
     "FeatureStore",
     "VideoError",
+    "ablate",
     "evaluate",
+    "explain",
     "extract_features",
     "inspect_store",
     "load",

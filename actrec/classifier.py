@@ -89,7 +89,7 @@ class Classifier:
         encoders = []
         for spec in self.plan.streams:
             kept, backbone = self.run.backbone_weights(spec), find_backbone(spec.name, spec.kind)
-            if kept.exists() or backbone.repository:
+            if kept.exists() or backbone.source:
                 encoders.append(Encoder(backbone, kept if kept.exists() else None, self.hardware))
             if not encoders or encoders[-1].spec != spec:
                 raise ActrecError(

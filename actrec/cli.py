@@ -72,16 +72,26 @@ _labels = _together(
     _allow_missing,
 )
 _training = _together(
-    click.option("--out", type=_PATH, required=True, help="The run's folder. The same command resumes it."),
+    click.option("--out", type=_PATH, required=True, help="The folder to fill. The same command resumes it."),
     _labels,
-    click.option("--split", type=_COUNT, default=1, help="Which official split, or which of actrec's own."),
     _choice("--recipe", "default", "paper", help="paper is the paper's training, to the letter."),
     click.option("--epochs", type=_COUNT, help="By default the recipe decides."),
     click.option("--lr", type=click.FloatRange(min=0, min_open=True), help="The peak learning rate."),
     click.option("--batch-size", type=_COUNT, help="Videos a step."),
-    click.option("--seed", type=click.IntRange(min=0), default=0, help="It does not change the split."),
     click.option("--test/--no-test", default=True, help="Score the test videos at the end. Tune without."),
     _hardware,
+)
+_one_run = _together(
+    click.option("--split", type=_COUNT, default=1, help="Which official split, or which of actrec's own."),
+    click.option("--seed", type=click.IntRange(min=0), default=0, help="It does not change the split."),
+    _training,
+)
+_sequences = _together(
+    click.option(
+        "--appearance", metavar="NAME", help="A stream, or none. By default the latest extraction's."
+    ),
+    click.option("--motion", metavar="NAME", help="The same, for motion."),
+    click.option("--hidden", type=_COUNT, help="The width of the LSTM states."),
 )
 
 
@@ -121,8 +131,12 @@ def demo(**options: Any) -> None:
 @click.argument("videos", type=_PATH)
 @click.option("--out", type=_PATH, required=True, help="The store's folder.")
 @_choice("--preset", "fast", "paper", help="fast is resnet50 + xclip; paper is resnet152 + resnext101.")
-@click.option("--appearance", metavar="NAME", help="resnet50, resnet101, resnet152 or none.")
-@click.option("--motion", metavar="NAME", help="xclip, resnext101, resnext101-64f or none.")
+@click.option(
+    "--appearance",
+    metavar="NAME",
+    help="resnet50, resnet101, resnet152, googlenet, vgg16, dinov2-small, timm:NAME or none.",
+)
+@click.option("--motion", metavar="NAME", help="xclip, resnext101, resnext101-64f, r2plus1d_18 or none.")
 @click.option("--appearance-weights", type=_PATH, help="A safetensors file or a PyTorch state dict.")
 @click.option("--motion-weights", type=_PATH, help="The same, for the motion backbone.")
 @click.option("--labels", type=_PATH, help="Extract only the videos that this table or these lists name.")
@@ -153,10 +167,8 @@ def inspect(store: Path, verify: bool, as_json: bool) -> None:
 @main.command()
 @click.argument("store", type=_PATH)
 @_choice("--model", "racnn", "probe", "basic", "bilstm", "spatial", help="RACNN, or an ablation of it.")
-@click.option("--appearance", metavar="NAME", help="A stream, or none. By default the latest extraction's.")
-@click.option("--motion", metavar="NAME", help="The same, for motion.")
-@click.option("--hidden", type=_COUNT, help="The width of the LSTM states.")
-@_training
+@_sequences
+@_one_run
 def train_seq(**options: Any) -> None:
     """Train RACNN or a simpler model on the features in STORE."""
     _print(text.training_lines(actrec.train_seq(**options)))
@@ -183,12 +195,36 @@ def train_seq(**options: Any) -> None:
 )
 @click.option("--size", type=_COUNT, default=224, metavar="PIXELS", help="The side of a clip.")
 @_workers
-@_training
+@_one_run
 def train_addnet(**options: Any) -> None:
     """Train ADD-Net end to end on the videos below VIDEOS."""
     metrics = actrec.train_addnet(**options)
     _print(text.training_lines(metrics))
     raise SystemExit(int(bool(metrics.missing_videos) and not options["allow_missing"]))
+
+
+@main.command()
+@click.argument("store", type=_PATH)
+@click.option("--splits", default="1", metavar="N,N,...", help="The splits to run over.")
+@click.option("--seeds", type=_COUNT, default=3, help="How many seeds to run over.")
+@_sequences
+@_training
+def ablate(splits: str, **options: Any) -> None:
+    """Fill in the RACNN paper's Tables 2 and 3 from STORE."""
+    from actrec.report.tables import markdown
+
+    result = actrec.ablate(splits=[_COUNT(number) for number in splits.replace(",", " ").split()], **options)
+    _print([result.method, "", *(line for table in result.tables for line in markdown(table))])
+
+
+@main.command()
+@click.argument("run", type=_PATH)
+@click.argument("video", type=_PATH)
+@click.option("--out", type=_PATH, required=True, help="A new .png or .mp4 file.")
+@_hardware
+def explain(**options: Any) -> None:
+    """Draw what RUN attends to in VIDEO."""
+    _print([text.prediction_line(actrec.explain(**options).prediction)])
 
 
 @main.command()

@@ -16,7 +16,7 @@ from actrec.progress import progress
 from actrec.seqmodels.data import StoredVideos, usable_videos
 from actrec.training.leaks import trained_on
 from actrec.training.loop import score_model
-from actrec.training.metrics import Scores, score
+from actrec.training.metrics import Scores, class_numbers, score
 from actrec.training.runs import Plan
 from actrec.video import find_videos
 
@@ -131,7 +131,7 @@ def _score_files(
     strict: bool,
 ) -> Scores:
     """Videos that cannot be read are added to `failures` or, if `strict`, refused."""
-    rows, labels = [], []
+    rows, scored = [], []
     outcomes = classifier.probabilities([paths[example.id] for example in examples])
     with progress("Scoring", len(examples)) as advance:
         for example, outcome in zip(examples, outcomes, strict=True):
@@ -141,8 +141,8 @@ def _score_files(
                 failures[example.id] = str(outcome)
             else:
                 rows.append(outcome)
-                labels.append(classifier.classes.index(example.label))
+                scored.append(example)
             advance(1)
     if not rows:
         raise ActrecError(f"None of the videos can be read. {examples[0].id}: {failures[examples[0].id]}")
-    return score(np.stack(rows), np.array(labels))
+    return score(np.stack(rows), class_numbers(scored, classifier.classes), [e.id for e in scored])

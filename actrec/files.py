@@ -58,7 +58,7 @@ def require_ours_or_empty(folder: Path, marker: str, what: str) -> None:
         raise ActrecError(f"{folder} is a file. Give --out a new folder for the {what}.")
     occupied = any(not path.name.startswith(".") for path in folder.glob("*"))
     if occupied and not (folder / marker).is_file():
-        raise ActrecError(f"{folder} holds other files and is not a {what}. Give --out a new folder.")
+        raise ActrecError(f"{folder} holds other files. Give --out a new folder for the {what}.")
 
 
 def to_json(record: Any, indent: int | None = None) -> str:

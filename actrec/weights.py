@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,18 +24,30 @@ IMAGENET_STD = 58.395, 57.12, 57.375
 _HUB_FILE = "model.safetensors"
 
 
-def fetch(repository: str, cure: str) -> Path:
-    """A cached copy wins over a newer upload, so that features stay comparable and work goes on offline."""
+def fetch(source: str, cure: str) -> Path:
+    """The weights in a repository of the model hub, or at one of torchvision's URLs.
+
+    A cached copy wins over a newer upload, so that features stay comparable and work goes on offline.
+    """
+    get = _from_url if source.startswith("https://") else partial(hf_hub_download, filename=_HUB_FILE)
     with suppress(FileNotFoundError):
-        return Path(hf_hub_download(repository, _HUB_FILE, local_files_only=True))
-    log.info("Downloading %s from huggingface.co", repository)
+        return Path(get(source, local_files_only=True))
+    log.info("Downloading %s", source)
     try:
-        return Path(hf_hub_download(repository, _HUB_FILE))
-    except Exception as error:  # The hub's client lets its HTTP library's exceptions through.
+        return Path(get(source, local_files_only=False))
+    except Exception as error:  # The clients let their HTTP libraries' exceptions through.
         raise ActrecError(
-            f"Cannot download {repository} from huggingface.co ({type(error).__name__}). "
-            f"Check the connection, or {cure}."
+            f"Cannot download {source} ({type(error).__name__}). Check the connection, or {cure}."
         ) from error
+
+
+def _from_url(url: str, *, local_files_only: bool) -> Path:
+    """Shares torchvision's cache. The file's name ends with the start of its SHA-256."""
+    path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    if not local_files_only:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.hub.download_url_to_file(url, str(path), path.stem.rpartition("-")[2], progress=False)
+    return path.resolve(strict=True)
 
 
 def sha256(path: Path) -> str:

@@ -20,7 +20,8 @@ SCORING_CLIPS = 5
 
 @dataclass(frozen=True, kw_only=True)
 class ClipVideos:
-    paths: Sequence[Path]
+    ids: Sequence[str]
+    paths: Mapping[str, Path]
     labels: np.ndarray
     config: ClipConfig
     pool: DecodePool
@@ -35,7 +36,7 @@ class ClipVideos:
         size, zoom = self.config.size, self.config.zoom
         jobs = (
             (
-                self.paths[row],
+                self.paths[self.ids[row]],
                 size,
                 training_crops(zoom, rng) if rng else scoring_crops(zoom, self.scoring_clips),
             )
@@ -47,7 +48,7 @@ class ClipVideos:
             for row, outcome in zip(batch, outcomes, strict=False):
                 if isinstance(outcome, VideoError):
                     raise ActrecError(
-                        f"{self.paths[row]} can no longer be read: {outcome}. Restore it and run again."
+                        f"{self.paths[self.ids[row]]} can no longer be read: {outcome}. Restore it."
                     )
                 clips.append(outcome)
             yield (self.hardware.send(torch.from_numpy(np.stack(clips))),)

@@ -14,6 +14,7 @@ from actrec.errors import ActrecError
 from actrec.hardware import choose_hardware
 from actrec.inventory import identify
 from actrec.progress import log
+from actrec.report.run_page import write_run_report
 from actrec.training.loop import fit, seeded
 from actrec.training.metrics import Metrics, Training, class_numbers
 from actrec.training.recipe import overridden
@@ -65,14 +66,13 @@ def train_addnet(
         if config.init == "imagenet":
             inflate(network, imagenet_weights())
         network.to(hardware.device)
-        run.claim(plan_run(config, settings, parts, seed=seed, split=split))
+        run.claim(plan := plan_run(config, settings, parts, seed=seed, split=split))
 
         def load(examples: Sequence[Example]) -> ClipVideos:
-            files, numbers = (
-                [paths[example.id] for example in examples],
-                class_numbers(examples, parts.classes),
+            ids, numbers = [example.id for example in examples], class_numbers(examples, parts.classes)
+            return ClipVideos(
+                ids=ids, paths=paths, labels=numbers, config=config, pool=pool, hardware=hardware
             )
-            return ClipVideos(paths=files, labels=numbers, config=config, pool=pool, hardware=hardware)
 
         def learn(train: ClipVideos, val: ClipVideos | None) -> Training:
             val = val and replace(val, scoring_clips=_CLIPS_WHILE_TRAINING)
@@ -80,7 +80,9 @@ def train_addnet(
                 network, train, val, recipe=settings, seed=seed, hardware=hardware, checkpoint=run.checkpoint
             )
 
-        return run.complete(network, parts, load=load, learn=learn, hardware=hardware, test=test)
+        metrics = run.complete(network, parts, load=load, learn=learn, hardware=hardware, test=test)
+    write_run_report(run.folder, plan, metrics)
+    return metrics
 
 
 def _readable_split(

@@ -1,21 +1,23 @@
-"""Every backbone: its weights, the frames it sees, their normalisation and the tap.
-
-A network takes the steps of whole videos, (N, 3, H, W) frames or (N, 3, L, H, W) clips, and gives one
-row for each. timm and transformers take seconds to import, so only building a network imports them.
-"""
+"""Every backbone: its weights, the frames it sees, their normalisation and the tap."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-from torch import Tensor, nn
+import torch
+from torch import nn
 
-from actrec.errors import require_choice
-from actrec.extract.resnext3d import ResNeXt101
+from actrec.errors import ActrecError, require_choice
+from actrec.extract import networks
+from actrec.extract.networks import GRID
 from actrec.features import Kind, Spec
 from actrec.video import STEPS, View
-from actrec.weights import IMAGENET_MEAN, IMAGENET_STD, State, build_with, require_fit
+from actrec.weights import IMAGENET_MEAN, IMAGENET_STD, State
 
+_TIMM = "timm:"
+_LAST_MAP = "last feature map, pooled to 7x7"
+_TORCHVISION = "https://download.pytorch.org/models/"
 _FRAMES_224 = View(size=224, crop=False, clip_length=1)
 
 
@@ -28,16 +30,20 @@ class Backbone:
     step_shape: tuple[int, ...]
     cpu_steps: int
     """Steps a forward pass on a CPU: few enough for the activations to stay in the cache."""
-    repository: str | None = None
-    """Where on the model hub the weights are. Without one, `obtain` says where to get them."""
+    source: str | None = None
+    """The weights' repository on the hub, or their URL. Without one, `obtain` says where to get them."""
     obtain: str = ""
     view: View = _FRAMES_224
-    mean: tuple[float, float, float] = IMAGENET_MEAN
-    std: tuple[float, float, float] = IMAGENET_STD
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
 
     def spec(self, weights_sha256: str) -> Spec:
         size, length = self.view.size, self.view.clip_length
-        resize = f"short side to {size}, centre crop" if self.view.crop else f"resize to {size}x{size}"
+        resize = (
+            f"short side to {size + self.view.margin}, centre crop"
+            if self.view.crop
+            else f"resize to {size}x{size}"
+        )
         return Spec(
             name=self.name,
             kind=self.kind,
@@ -49,31 +55,19 @@ class Backbone:
         )
 
 
-class _ChannelsLast(nn.Module):
-    def forward(self, maps: Tensor) -> Tensor:
-        return maps.movedim(1, -1)
-
-
-def _resnet_to_tap(architecture: str, state: State) -> nn.Module:
-    import timm
-
-    body = {key: value for key, value in state.items() if not key.startswith("fc.")}
-    net = build_with(partial(timm.create_model, architecture, num_classes=0), body)
-    last = "conv1", "bn1", "act1", "conv2", "bn2", "act2"
-    path = ["conv1", "bn1", "maxpool", "act1", "layer1", "layer2", "layer3", "layer4.0", "layer4.1"]
-    path += [f"layer4.2.{name}" for name in last]
-    return nn.Sequential(*map(net.get_submodule, path), _ChannelsLast())
+def _bytes(*shares: float) -> tuple[float, ...]:
+    return tuple(round(255 * share, 4) for share in shares)
 
 
 def _resnet(architecture: str, tag: str) -> Backbone:
     return Backbone(
         name=architecture,
         kind="appearance",
-        build=partial(_resnet_to_tap, architecture),
+        build=partial(networks.resnet, architecture),
         tap="input of layer4.2.conv3",
-        step_shape=(7, 7, 512),
+        step_shape=(GRID, GRID, 512),
         cpu_steps=8,
-        repository=f"timm/{architecture}.{tag}",
+        source=f"timm/{architecture}.{tag}",
     )
 
 
@@ -81,7 +75,7 @@ def _resnext(name: str, clip_length: int, checkpoint: str) -> Backbone:
     return Backbone(
         name=name,
         kind="motion",
-        build=partial(build_with, ResNeXt101),
+        build=networks.resnext101,
         tap="global average of layer4",
         step_shape=(2048,),
         cpu_steps=64 // clip_length,
@@ -92,45 +86,63 @@ def _resnext(name: str, clip_length: int, checkpoint: str) -> Backbone:
     )
 
 
-class _XClip(nn.Module):
-    """The video tower takes 8 frames, so it sees a video's even and odd frames as two clips."""
-
-    def __init__(self, state: State) -> None:
-        from transformers import XCLIPVisionConfig, XCLIPVisionModel
-        from transformers.initialization import no_init_weights
-
-        super().__init__()
-        prefix = "vision_model."
-        state = {key.removeprefix(prefix): v for key, v in state.items() if key.startswith(prefix)} or state
-        state = {key: value for key, value in state.items() if not key.endswith("position_ids")}
-        with no_init_weights():
-            whole = XCLIPVisionModel(XCLIPVisionConfig(patch_size=32, num_frames=STEPS // 2))
-        self.tower = getattr(whole, "vision_model", whole)  # Early 5.x releases wrap the tower.
-        require_fit(self.tower, state)
-        self.tower.load_state_dict(state)
-
-    def forward(self, frames: Tensor) -> Tensor:
-        clips = frames.unflatten(0, (-1, STEPS // 2, 2)).transpose(1, 2).flatten(0, 2)
-        pooled = self.tower(pixel_values=clips).pooler_output
-        return pooled.unflatten(0, (-1, 2, STEPS // 2)).transpose(1, 2).flatten(0, 2)
-
-
 BACKBONES = {
     backbone.name: backbone
     for backbone in (
         _resnet("resnet50", "a1_in1k"),
         _resnet("resnet101", "tv_in1k"),
         _resnet("resnet152", "tv_in1k"),
+        Backbone(
+            name="googlenet",
+            kind="appearance",
+            build=networks.googlenet,
+            tap=_LAST_MAP,
+            step_shape=(GRID, GRID, 1024),
+            cpu_steps=8,
+            source=f"{_TORCHVISION}googlenet-1378be20.pth",
+            mean=_bytes(0.5, 0.5, 0.5),
+            std=_bytes(0.5, 0.5, 0.5),
+        ),
+        Backbone(
+            name="vgg16",
+            kind="appearance",
+            build=partial(networks.TimmMap, "vgg16"),
+            tap=_LAST_MAP,
+            step_shape=(GRID, GRID, 512),
+            cpu_steps=2,
+            source="timm/vgg16.tv_in1k",
+        ),
+        Backbone(
+            name="dinov2-small",
+            kind="appearance",
+            build=networks.dinov2_small,
+            tap=_LAST_MAP,
+            step_shape=(GRID, GRID, 384),
+            cpu_steps=8,
+            source="facebook/dinov2-small",
+        ),
+        Backbone(
+            name="r2plus1d_18",
+            kind="motion",
+            build=networks.r2plus1d_18,
+            tap="global average of layer4",
+            step_shape=(512,),
+            cpu_steps=1,
+            source=f"{_TORCHVISION}r2plus1d_18-91a641e6.pth",
+            view=View(size=112, crop=True, clip_length=16, margin=16),
+            mean=_bytes(0.43216, 0.394666, 0.37645),
+            std=_bytes(0.22803, 0.22145, 0.216989),
+        ),
         _resnext("resnext101", 16, "resnext-101-kinetics.pth"),
         _resnext("resnext101-64f", 64, "resnext-101-64f-kinetics.pth"),
         Backbone(
             name="xclip",
             kind="motion",
-            build=_XClip,
+            build=networks.XClip,
             tap="pooled output of each frame; even and odd frames as two clips",
             step_shape=(768,),
             cpu_steps=2 * STEPS,
-            repository="microsoft/xclip-base-patch32",
+            source="microsoft/xclip-base-patch32",
         ),
     )
 }
@@ -142,6 +154,32 @@ PRESETS: dict[str, dict[Kind, str]] = {
 
 
 def find_backbone(name: str, kind: Kind) -> Backbone:
-    known = {key: backbone for key, backbone in BACKBONES.items() if backbone.kind == kind}
-    require_choice(f"{kind} backbone", name.lower(), known)
-    return known[name.lower()]
+    name = name.lower()
+    if kind == "appearance" and name.startswith(_TIMM):
+        return _timm(name.removeprefix(_TIMM))
+    known = [key for key, backbone in BACKBONES.items() if backbone.kind == kind]
+    require_choice(f"{kind} backbone", name, known + [f"{_TIMM}NAME"] * (kind == "appearance"))
+    return BACKBONES[name]
+
+
+def _timm(name: str) -> Backbone:
+    import timm
+
+    if name not in timm.list_models(pretrained=True) and name not in timm.list_models():
+        raise ActrecError(f"timm has no model {name!r}. `timm.list_models(pretrained=True)` lists its names.")
+    with torch.device("meta"):
+        net: Any = timm.create_model(name)
+    config = net.pretrained_cfg
+    return Backbone(
+        name=_TIMM + name,
+        kind="appearance",
+        build=partial(networks.TimmMap, name),
+        tap=_LAST_MAP,
+        step_shape=(GRID, GRID, net.num_features),
+        cpu_steps=8,
+        source=config.get("hf_hub_id"),
+        obtain="find a checkpoint of it",
+        view=View(size=config["input_size"][-1], crop=False, clip_length=1),
+        mean=_bytes(*config["mean"]),
+        std=_bytes(*config["std"]),
+    )

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils import fuse_conv_bn_eval
 
 from actrec.errors import ActrecError
 from actrec.extract.backbones import Backbone
@@ -17,6 +15,7 @@ from actrec.video import STEPS, Frames
 from actrec.weights import fetch, read_state, sha256
 
 _ACCELERATOR_FACTOR = 32
+_LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 class Encoder:
@@ -26,11 +25,11 @@ class Encoder:
         self.backbone, self.hardware, self.own_weights = backbone, hardware, weights
         flag = f"--{backbone.kind}-weights FILE"
         if weights is None:
-            if backbone.repository is None:
+            if backbone.source is None:
                 raise ActrecError(
                     f"The weights of {backbone.name} are on no model hub: {backbone.obtain}, and pass {flag}."
                 )
-            weights = fetch(backbone.repository, cure=f"give `actrec extract` a copy with {flag}")
+            weights = fetch(backbone.source, cure=f"give `actrec extract` a copy with {flag}")
         self._weights = weights
         self.spec = backbone.spec(sha256(weights))
 
@@ -42,12 +41,13 @@ class Encoder:
         except ActrecError as error:
             name = self.backbone.name
             raise ActrecError(f"{self._weights} does not fit {name}: {error}. Give {name}'s file.") from error
-        _fold_batch_norms(network)
-        for weight in network.parameters():
-            layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(
-                weight.ndim, torch.preserve_format
-            )
-            weight.data = weight.data.to(self.hardware.device, self.hardware.dtype, memory_format=layout)
+        for module in network.modules():
+            if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
+                continue  # Its variances can overflow float16.
+            for weight in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
+                if weight.is_floating_point():
+                    layout = _LAYOUTS.get(weight.ndim, torch.preserve_format)
+                    weight.data = weight.data.to(self.hardware.dtype, memory_format=layout)
         return network.to(self.hardware.device)
 
     def __call__(self, videos: Sequence[Frames]) -> np.ndarray:
@@ -76,12 +76,3 @@ class Encoder:
             for values in (self.backbone.mean, self.backbone.std)
         )
         return pixels.float().sub_(mean).div_(std).to(self.hardware.dtype)
-
-
-def _fold_batch_norms(network: nn.Module) -> None:
-    """Merge each batch norm into the convolution that is registered just before it."""
-    for parent in list(network.modules()):
-        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
-            if isinstance(conv, nn.Conv2d | nn.Conv3d) and type(norm) in (nn.BatchNorm2d, nn.BatchNorm3d):
-                setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))  # type: ignore[arg-type]
-                setattr(parent, norm_name, nn.Identity())

@@ -29,6 +29,18 @@ class Stream:
             except DamagedShardError as error:
                 self._unreadable[path] = str(error)
         self.rows = {row.content_hash: row for rows in self.shards.values() for row in rows}
+        self._kept: dict[str, np.ndarray] | None = None
+
+    def keep_in_memory(self) -> None:
+        """From now on, `read` goes to the disk once for each row."""
+        self._kept = {}
+
+    def read(self, content_hash: str) -> np.ndarray:
+        if self._kept is None:
+            return self.rows[content_hash].read()
+        if content_hash not in self._kept:
+            self._kept[content_hash] = self.rows[content_hash].read()
+        return self._kept[content_hash]
 
     @property
     def weights(self) -> Path | None:
@@ -85,7 +97,7 @@ class FeatureStore:
         return read_record(path, dict[str, str]) if path.exists() else {}
 
     def stream(self, name: str) -> Stream:
-        fits = [s for s in self._streams.values() if name in (s.spec.name, s.spec.key)]
+        fits = [s for s in self._streams.values() if name.lower() in (s.spec.name, s.spec.key)]
         if len(fits) > 1:
             keys = ", ".join(stream.spec.key for stream in fits)
             raise ActrecError(f"{name!r} fits several streams of {self.path}. Name one of: {keys}.")

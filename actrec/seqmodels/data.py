@@ -32,9 +32,9 @@ class StoredVideos:
         classes: Sequence[str],
         hardware: Hardware,
     ) -> None:
+        self.ids = [example.id for example in examples]
         self.labels = class_numbers(examples, classes)
-        self._rows = {s.spec.kind: [s.rows[example.content_hash] for example in examples] for s in streams}
-        self._hardware = hardware
+        self._streams, self._examples, self._hardware = streams, examples, hardware
         self._resident: dict[Kind, Tensor] = {}
         size = 2 * len(examples) * sum(np.prod(stream.spec.shape) for stream in streams)
         if hardware.device.type == "cuda" and size < torch.cuda.mem_get_info(hardware.device)[0] / 2:
@@ -62,9 +62,10 @@ class StoredVideos:
             yield as_inputs(coming.result())
 
     def _read(self, batch: np.ndarray) -> dict[Kind, Tensor]:
+        hashes = [self._examples[index].content_hash for index in batch]
         return {
-            kind: self._hardware.send(torch.from_numpy(np.stack([rows[index].read() for index in batch])))
-            for kind, rows in self._rows.items()
+            stream.spec.kind: self._hardware.send(torch.from_numpy(np.stack([*map(stream.read, hashes)])))
+            for stream in self._streams
         }
 
 

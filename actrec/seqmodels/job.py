@@ -8,6 +8,7 @@ from actrec.features import FeatureStore, Kind, Stream
 from actrec.files import publish_copy
 from actrec.hardware import choose_hardware
 from actrec.progress import log
+from actrec.report.run_page import write_run_report
 from actrec.seqmodels.data import StoredVideos, usable_videos
 from actrec.seqmodels.models import ModelName, SequenceClassifier
 from actrec.seqmodels.recipes import seq_recipe
@@ -19,7 +20,7 @@ from actrec.training.runs import Run, plan_run
 
 
 def train_seq(
-    store: str | Path,
+    store: str | Path | FeatureStore,
     out: str | Path,
     *,
     labels: str | Path | None = None,
@@ -44,8 +45,8 @@ def train_seq(
     those of the latest extraction.
     """
     hardware = choose_hardware(device, precision)
-    features = FeatureStore(store)
-    streams = _streams(features, {"appearance": appearance, "motion": motion})
+    features = store if isinstance(store, FeatureStore) else FeatureStore(store)
+    streams = choose_streams(features, {"appearance": appearance, "motion": motion})
     videos, unusable = usable_videos(features, streams, refuse_unfinished=not labels and not allow_missing)
     table = Path(labels) if labels else None
     parts = make_split(videos, table, split=split, allow_missing=allow_missing, unusable=unusable)
@@ -59,7 +60,7 @@ def train_seq(
         network = SequenceClassifier.for_streams(config, specs, len(parts.classes)).to(hardware.device)
 
     run = Run(out)
-    run.claim(plan_run(config, settings, parts, seed=seed, split=split, streams=specs))
+    run.claim(plan := plan_run(config, settings, parts, seed=seed, split=split, streams=specs))
     for stream in streams:
         if stream.weights and not run.backbone_weights(stream.spec).exists():
             publish_copy(stream.weights, run.backbone_weights(stream.spec))
@@ -73,7 +74,7 @@ def train_seq(
         )
 
     log.info("Training %s on %s", model, " + ".join(spec.name for spec in specs))
-    return run.complete(
+    metrics = run.complete(
         network,
         parts,
         load=lambda examples: StoredVideos(streams, examples, parts.classes, hardware),
@@ -81,15 +82,17 @@ def train_seq(
         hardware=hardware,
         test=test,
     )
+    write_run_report(run.folder, plan, metrics)
+    return metrics
 
 
-def _streams(store: FeatureStore, names: dict[Kind, str | None]) -> list[Stream]:
+def choose_streams(store: FeatureStore, names: dict[Kind, str | None]) -> list[Stream]:
     streams = []
     for kind, name in names.items():
         if name is None:
             streams += [stream for stream in store.latest if stream.spec.kind == kind]
         elif name.lower() != "none":
-            streams.append(stream := store.stream(name.lower()))
+            streams.append(stream := store.stream(name))
             if stream.spec.kind != kind:
                 raise ActrecError(f"{name} is no {kind} stream. Give it as --{stream.spec.kind}.")
     if not streams:

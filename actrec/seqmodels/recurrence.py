@@ -75,6 +75,7 @@ class Attention(nn.Module):
         self.guide = _weight(sides, guide, width, hidden + guide) if guide else None
         self.bias = nn.Parameter(torch.zeros(sides, width))
         self.score = _weight(sides, width, 1, width)
+        self.softmax = nn.Softmax(-1)  # A module, so that a hook can record the weights.
 
     def keyed(self, items: Iterable[Tensor]) -> Iterable[tuple[Tensor, Tensor]]:
         """Each SBRD tensor with its SBRA keys. One step's keys fit the cache, so they are made as needed."""
@@ -138,7 +139,9 @@ class AttentiveLstm(nn.Module):
             if attention:
                 items_SBRD, keys_SBRA = next(looks)
                 energy_SBRA = (keys_SBRA + query(h)[:, :, None]).tanh_()
-                weights = torch.bmm(energy_SBRA.flatten(1, 2), score).view(sides, videos, 1, -1).softmax(-1)
+                weights = attention.softmax(
+                    torch.bmm(energy_SBRA.flatten(1, 2), score).view(sides, videos, 1, -1)
+                )
                 seen_SBD = (weights.to(dtype) @ items_SBRD).squeeze(2)
                 h = torch.cat([self._drop(seen_SBD), h], -1)
             sigmoids, candidate = gates(h).to(c.dtype).split(3 * self.hidden, -1)

@@ -58,7 +58,7 @@ def fit_probe(model: SequenceClassifier, probe: Shortcut, train: Videos, val: Vi
     for c in _INVERSE_REGULARISATIONS if val else [_WITHOUT_VALIDATION]:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             regression.set_params(C=c).fit(x_train, train.labels)
-        scores = score(regression.predict_proba(x_val), val.labels) if val else None
+        scores = score(regression.predict_proba(x_val), val.labels, val.ids) if val else None
         merit = (scores.top1, -scores.loss) if scores else ()
         fits.append((merit, c, torch.tensor(regression.coef_), torch.tensor(regression.intercept_)))
     _, c, weight, bias = max(fits, key=lambda fit: fit[0])

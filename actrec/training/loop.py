@@ -34,6 +34,9 @@ class Videos(Protocol):
     """Labelled videos as a model's inputs."""
 
     @property
+    def ids(self) -> Sequence[str]: ...
+
+    @property
     def labels(self) -> np.ndarray: ...
 
     @property
@@ -78,7 +81,7 @@ def score_model(model: nn.Module, videos: Videos, hardware: Hardware) -> Scores:
         for inputs in in_order(videos):
             outputs.append(probabilities(model, inputs, hardware))
             advance(len(outputs[-1]))
-    return score(np.concatenate(outputs), videos.labels)
+    return score(np.concatenate(outputs), videos.labels, videos.ids)
 
 
 def fit(

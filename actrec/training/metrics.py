@@ -10,8 +10,19 @@ from actrec.datasets import Example
 
 
 @dataclass(frozen=True, kw_only=True)
+class Mistake:
+    video: str
+    true: int
+    predicted: int
+    probability: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Scores:
-    """Accuracies are fractions. `confusion[true][predicted]` counts videos, in the run's class order."""
+    """Accuracies are fractions, and classes are numbered in the run's order.
+
+    `confusion[true][predicted]` counts videos. `mistakes` lists them all, the most confident first.
+    """
 
     top1: float
     videos: int
@@ -20,6 +31,7 @@ class Scores:
     mean_class_accuracy: float
     loss: float
     confusion: list[list[int]]
+    mistakes: list[Mistake]
 
     @property
     def near_chance(self) -> bool:
@@ -67,12 +79,17 @@ def class_numbers(examples: Sequence[Example], classes: Sequence[str]) -> np.nda
     return np.array([numbers[example.label] for example in examples], np.int64)
 
 
-def score(probabilities: np.ndarray, labels: np.ndarray) -> Scores:
+def score(probabilities: np.ndarray, labels: np.ndarray, ids: Sequence[str]) -> Scores:
     videos, classes = probabilities.shape
     ranking = np.argsort(-probabilities, axis=1, kind="stable")
     confusion = np.bincount(labels * classes + ranking[:, 0], minlength=classes**2).reshape(classes, classes)
     top1, present = np.trace(confusion) / videos, confusion.sum(1) > 0
     smoothed = (top1 * videos + 2) / (videos + 4)  # Agresti and Coull's, by which 100% has an error too.
+    mistakes = [
+        Mistake(video=name, true=int(true), predicted=int(best), probability=float(row[best]))
+        for name, true, best, row in zip(ids, labels, ranking[:, 0], probabilities, strict=True)
+        if best != true
+    ]
     return Scores(
         top1=float(top1),
         videos=videos,
@@ -81,4 +98,5 @@ def score(probabilities: np.ndarray, labels: np.ndarray) -> Scores:
         mean_class_accuracy=float((confusion.diagonal()[present] / confusion.sum(1)[present]).mean()),
         loss=float(-np.log(probabilities[np.arange(videos), labels].clip(1e-12)).mean()),
         confusion=confusion.tolist(),
+        mistakes=sorted(mistakes, key=lambda mistake: -mistake.probability),
     )

@@ -125,10 +125,18 @@ class _File(Source):
         self._container.close()
         self._container, self._stream = open_stream(self._path)
         self.damaged_frames = count = 0
+        pts, previous = self._timeline.pts, None
         for frame in self._decode():
             self._refuse_damage()
+            # A seek cannot see a frame that is lost in the part it skips, so here too a lost frame keeps
+            # its place. As in a player, the picture before it stays on screen.
+            while (
+                self.damaged_frames and frame.pts is not None and count < len(pts) and pts[count] < frame.pts
+            ):
+                count += 1
+                yield previous or frame
             count += 1
-            yield frame
+            yield (previous := frame)
         if not count:
             raise VideoError(
                 f"no frame decodes: it is damaged, encrypted or over {MAX_FRAME_PIXELS:,} pixels a frame"

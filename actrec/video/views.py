@@ -19,6 +19,7 @@ class View:
     size: int
     crop: bool  # False: squashed to a square. True: short side scaled to `size`, then centre-cropped
     clip_length: int  # 1: the centres of 16 segments. More: 16 clips of that many frames
+    margin: int = 0  # With `crop`, the short side is scaled to this much more than `size`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +63,9 @@ class _Collector:
     def __init__(self, source: Source, view: View) -> None:
         steps = np.array(step_frames(source.frame_count, view.clip_length))
         wanted, size, display = np.unique(steps), view.size, source.display
-        height, width = fit_short_side(display.height, display.width, size) if view.crop else (size, size)
+        height, width = (
+            fit_short_side(display.height, display.width, size + view.margin) if view.crop else (size, size)
+        )
         top, left = (height - size) // 2, (width - size) // 2
         self._window = np.s_[top : top + size, left : left + size]
         self._scale = Scaler(display, height, width)

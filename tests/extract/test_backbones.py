@@ -1,15 +1,17 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import timm
 import torch
+import torchvision
 from safetensors.torch import save_file
-from transformers import XCLIPModel
+from transformers import Dinov2Model, XCLIPModel
 
 import actrec
 from actrec import ActrecError, weights
-from actrec.extract.backbones import BACKBONES
+from actrec.extract.backbones import BACKBONES, find_backbone
 from actrec.extract.encoder import Encoder
 from actrec.extract.resnext3d import ResNeXt101
 from actrec.hardware import choose_hardware
@@ -70,6 +72,105 @@ def test_xclip_interleaves_the_even_and_odd_frames_of_each_video(frames):
         assert_within(found[parity::2], expected, 1e-3)
 
 
+def pooled(maps):
+    return torch.nn.functional.adaptive_avg_pool2d(maps, 7).permute(0, 2, 3, 1)
+
+
+def test_dinov2_matches_transformers(frames):
+    with torch.no_grad():
+        tokens = Dinov2Model.from_pretrained("facebook/dinov2-small")(
+            imagenet_input(frames)[:2]
+        ).last_hidden_state
+    (found,) = Encoder(BACKBONES["dinov2-small"], None, FP32)([frames])
+    assert_within(found[:2], pooled(tokens[:, 1:].mT.unflatten(2, (16, 16))), 1e-3)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "vgg16",
+        "timm:resnetv2_18",
+        "timm:vit_tiny_patch16_224",
+        "timm:swin_tiny_patch4_window7_224",
+        "timm:test_convnext",
+    ],
+)
+def test_any_kind_of_timm_model_gives_its_last_map(name, tmp_path):
+    network, backbone = (
+        timm.create_model(name.removeprefix("timm:")).eval(),
+        find_backbone(name, "appearance"),
+    )
+    save_file(network.state_dict(), tmp_path / "weights")
+    config = network.pretrained_cfg
+    pixels = np.random.default_rng(0).integers(0, 256, (1, *config["input_size"][1:], 3), np.uint8)
+    x = (
+        (torch.from_numpy(pixels) / 255 - torch.tensor(config["mean"])) / torch.tensor(config["std"])
+    ).movedim(-1, 1)
+    encoder = Encoder(backbone, tmp_path / "weights", FP32)
+    with torch.no_grad():
+        maps = (
+            network.forward_intermediates(x, indices=1, norm=True)[1][0]
+            if "vit" in name
+            else network.forward_features(x)
+        )
+        found = encoder.network(encoder._normalise(torch.from_numpy(pixels)).movedim(-1, 1)).numpy()
+    assert (backbone.view.size, found.shape[1:]) == (pixels.shape[1], backbone.step_shape)
+    assert_within(found, pooled(maps.movedim(-1, 1) if "swin" in name else maps), 1e-3)
+
+
+def test_googlenet_matches_torchvision(frames, tmp_path):
+    published = torchvision.models.GoogLeNet_Weights.IMAGENET1K_V1
+    network = torchvision.models.GoogLeNet(transform_input=True, init_weights=False).eval()
+    network.load_state_dict(generated_state(shapes_of(network)), strict=False)
+    torch.save(network.state_dict(), tmp_path / "weights")
+    seen = []
+    network.inception5b.register_forward_hook(lambda _, __, output: seen.append(output))
+    with torch.no_grad():
+        network(imagenet_input(frames)[:2])
+    (found,) = Encoder(BACKBONES["googlenet"], tmp_path / "weights", FP32)([frames])
+    assert_within(found[:2], pooled(seen[0]), 1e-3)
+    assert BACKBONES["googlenet"].source == published.url
+
+
+def test_r2plus1d_matches_torchvision(tmp_path):
+    backbone, published = (
+        BACKBONES["r2plus1d_18"],
+        torchvision.models.video.R2Plus1D_18_Weights.KINETICS400_V1,
+    )
+    network = torchvision.models.video.r2plus1d_18().eval()
+    network.load_state_dict(generated_state(shapes_of(network)), strict=False)
+    torch.save(network.state_dict(), tmp_path / "weights")
+    coarse = np.random.default_rng(0).integers(0, 256, (16, 8, 9, 3), np.uint8)
+    video = write_video(tmp_path / "a.mkv", coarse.repeat(16, 1).repeat(19, 2), codec="ffv1", pix_fmt="bgr0")
+    clip = published.transforms()(torch.from_numpy(actrec.read_frames(video)).movedim(-1, 1))[None]
+    encoder, network.fc = Encoder(backbone, tmp_path / "weights", FP32), torch.nn.Identity()
+    ours = encoder._normalise(
+        torch.from_numpy(sample_views(video, [backbone.view]).frames[backbone.view].pixels)
+    )
+    assert cosine(ours.movedim(-1, 0), clip) > 0.93  # The crops lie a pixel apart.
+    with torch.no_grad():
+        assert_within(encoder.network(clip).numpy(), network(clip), 1e-4)
+    assert backbone.source == published.url
+
+
+def test_a_url_is_downloaded_once_into_torchvisions_cache(tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setattr(
+        torch.hub,
+        "download_url_to_file",
+        lambda _, to, digest, **__: calls.append(digest) or Path(to).touch(),
+    )
+    paths = {weights.fetch(BACKBONES["googlenet"].source, "") for _ in range(2)}
+    assert (calls, paths) == (["1378be20"], {tmp_path.resolve() / "hub/checkpoints/googlenet-1378be20.pth"})
+
+
+@pytest.mark.parametrize("name", ["timm:nonesuch", "timm:resnet18.nonesuch", "timm:hf-hub:a/b", "timm:"])
+def test_an_unknown_timm_name_is_refused(name):
+    with pytest.raises(ActrecError, match="timm has no model"):
+        find_backbone(name, "appearance")
+
+
 def test_resnext_matches_the_reference(shared, tmp_path):
     reference = json.loads((shared / "reference/resnext101.json").read_text())
     assert shapes_of(ResNeXt101()) == reference["shapes"]
@@ -82,9 +183,9 @@ def test_resnext_matches_the_reference(shared, tmp_path):
     assert_within(stored[9], reference["pooled"], 1e-3)
 
 
-@pytest.mark.parametrize("name", ["resnet50", "xclip"])
+@pytest.mark.parametrize("name", ["resnet50", "xclip", "dinov2-small", "timm:resnet18.a1_in1k"])
 def test_the_native_precision_stays_close_to_fp32(name, shared):
-    backbone = BACKBONES[name]
+    backbone = BACKBONES.get(name) or find_backbone(name, "appearance")
     video = min((shared / "data/ucf-original/Archery").iterdir())
     frames = sample_views(video, [backbone.view]).frames[backbone.view]
     exact, native = (Encoder(backbone, None, hardware)([frames]) for hardware in (FP32, choose_hardware()))
@@ -118,7 +219,7 @@ def test_the_paper_preset_runs_end_to_end(paper, tmp_path):
 
 
 def test_a_failed_download_is_named(monkeypatch):
-    def offline(*_, local_files_only=False):
+    def offline(_, filename, local_files_only):
         raise FileNotFoundError if local_files_only else ConnectionError
 
     monkeypatch.setattr(weights, "hf_hub_download", offline)

@@ -82,6 +82,7 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(store, run, monk
     assert sorted(path.name for path in (run / "resumed").iterdir()) == [
         "metrics.json",
         "model.safetensors",
+        "report.html",
         "run.json",
     ]
 

@@ -13,6 +13,7 @@ class Points:
 
     def __init__(self, x, labels):
         self.x, self.labels, self.seen = torch.tensor(x)[:, None], np.array(labels), []
+        self.ids = list(map(str, x))
 
     def batches(self, rows, rng=None):
         self.seen += [row for batch in rows for row in batch]
@@ -21,14 +22,15 @@ class Points:
 
 def test_scores():
     probabilities = np.array([[6, 5, 4, 3, 2, 1]] * 4) / 21
-    scores = score(probabilities, np.array([0, 0, 4, 5]))
+    scores = score(probabilities, np.array([0, 0, 4, 5]), "abcd")
+    assert [(m.video, m.true, m.predicted) for m in scores.mistakes] == [("c", 4, 0), ("d", 5, 0)]
     assert (scores.top1, scores.top5, scores.videos) == (0.5, 0.75, 4)
     assert scores.standard_error == pytest.approx(32**-0.5)
-    assert score(np.eye(2), np.arange(2)).standard_error > 0.1
+    assert score(np.eye(2), np.arange(2), "ab").standard_error > 0.1
     assert scores.mean_class_accuracy == pytest.approx(1 / 3)
     assert [row[0] for row in scores.confusion] == [2, 0, 0, 0, 1, 1]
     assert scores.near_chance
-    assert not score(np.eye(2)[[0, 1] * 20], np.array([0, 1] * 20)).near_chance
+    assert not score(np.eye(2)[[0, 1] * 20], np.array([0, 1] * 20), "ab" * 20).near_chance
 
 
 @pytest.mark.parametrize(

@@ -116,15 +116,16 @@ def break_frames(path, indices, keep):
     path.write_bytes(data)
 
 
-@pytest.mark.parametrize(("name", "keep", "count"), [("lost.mp4", 0, 38), ("concealed.mp4", 200, 40)])
-def test_a_few_damaged_frames_are_counted_and_many_fail(tmp_path, name, keep, count):
+@pytest.mark.parametrize(("name", "keep"), [("lost.mp4", 0), ("concealed.mp4", 200)])
+def test_a_few_damaged_frames_are_counted_and_many_fail(tmp_path, name, keep):
     path = write_video(tmp_path / name, NOISE, options={"g": "1"})
     intact = read_frames(path)
     break_frames(path, [10, 20], keep)
     sampled = sample_views(path, [])
-    assert (sampled.frame_count, sampled.damaged_frames) == (count, 2)
+    assert (sampled.frame_count, sampled.damaged_frames) == (40, 2)
     np.testing.assert_array_equal(read_frames(path)[-5:], intact[-5:])
-    np.testing.assert_array_equal(read_frames(path, range(count)), read_frames(path))
+    np.testing.assert_array_equal(read_frames(path, range(40)), read_frames(path))
+    np.testing.assert_array_equal(read_frames(path, [30])[0], read_frames(path)[30])
     break_frames(path, range(21, 35), keep)
     assert "over 25% of its 40 frames are broken" in refusal(path)
 

@@ -1,0 +1,1 @@
+"""The RACNN paper's tables from one store, with their uncertainty."""

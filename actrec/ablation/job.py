@@ -1,0 +1,125 @@
+"""`actrec ablate`: train every cell of the grid, as ordinary runs that resume."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from actrec.ablation.grid import Cell, make_grid
+from actrec.ablation.results import Ablation, summarise
+from actrec.datasets import Split, make_split
+from actrec.errors import ActrecError
+from actrec.features import FeatureStore, Stream
+from actrec.files import require_ours_or_empty, write_record
+from actrec.progress import log
+from actrec.seqmodels.data import usable_videos
+from actrec.seqmodels.job import choose_streams, train_seq
+
+_MARKER = "ablation.json"
+
+
+def ablate(
+    store: str | Path,
+    out: str | Path,
+    *,
+    labels: str | Path | None = None,
+    splits: Sequence[int] = (1,),
+    seeds: int = 3,
+    appearance: str | None = None,
+    motion: str | None = None,
+    recipe: str = "default",
+    epochs: int | None = None,
+    lr: float | None = None,
+    hidden: int | None = None,
+    batch_size: int | None = None,
+    allow_missing: bool = False,
+    test: bool = True,
+    device: str = "auto",
+    precision: str = "auto",
+) -> Ablation:
+    """Fill in the RACNN paper's Tables 2 and 3 in the folder `out`. More seeds or splits add to it."""
+    out, features, splits = Path(out), FeatureStore(store), sorted(set(splits))
+    require_ours_or_empty(out, _MARKER, "ablation")
+    if seeds < 1 or not splits:
+        raise ActrecError(f"There are {seeds} seeds and {len(splits)} splits. Give at least one of each.")
+    names = {features.stream(name): name for name in features.streams}
+    chosen = {
+        s.spec.kind: names[s] for s in choose_streams(features, {"appearance": appearance, "motion": motion})
+    }
+    grid = make_grid(features, chosen.get("appearance", "none"), chosen.get("motion", "none"))
+    cells = list(dict.fromkeys(cell.trained_as for cell in grid.cells))
+    streams = [s for s, name in names.items() if any(name in (c.appearance, c.motion) for c in cells)]
+    videos, unusable = _common_videos(features, streams, refuse_unfinished=not labels and not allow_missing)
+    table = Path(labels) if labels else None
+    parts = {
+        n: make_split(videos, table, split=n, allow_missing=allow_missing, unusable=unusable) for n in splits
+    }
+    scored = {number: _scored(split, test) for number, split in parts.items()}
+    _keep_in_memory(streams)
+    write_record(out / _MARKER, {"splits": splits, "seeds": seeds})
+
+    def answers(cell: Cell, split: int, seed: int) -> list[float]:
+        keys = [features.stream(name).spec.key for name in (cell.appearance, cell.motion) if name != "none"]
+        run = out / "runs" / f"split{split}" / "+".join(keys) / f"{cell.model}-seed{seed}"
+        metrics = train_seq(
+            features,
+            run,
+            labels=labels,
+            split=split,
+            seed=seed,
+            recipe=recipe,
+            allow_missing=allow_missing,
+            test=test,
+            device=device,
+            precision=precision,
+            **vars(cell),
+            **({} if cell.model == "probe" else settings),
+        )
+        scores = metrics.test if test else metrics.val
+        wrong = {mistake.video for mistake in scores.mistakes} if scores else set()
+        return [float(name not in wrong) for name in scored[split]]
+
+    settings: dict[str, Any] = {"epochs": epochs, "lr": lr, "hidden": hidden, "batch_size": batch_size}
+    right = {}
+    for number, cell in enumerate(cells, 1):
+        log.info("Cell %d of %d", number, len(cells))
+        repeats = 1 if cell.model == "probe" else seeds  # The probe has no randomness.
+        right[cell] = np.array(
+            [np.concatenate([answers(cell, n, seed) for n in splits]) for seed in range(repeats)]
+        )
+    groups = [group for videos in scored.values() for group in videos.values()]
+    method = (
+        f"Top-1 in percent on {len(groups)} {'test' if test else 'validation'} videos of "
+        f"{len(parts[splits[0]].classes)} classes. Splits: {', '.join(map(str, splits))}. Seeds: {seeds}. "
+        f"Recipe: {recipe}. The 95% intervals cover the choice of video groups and, with several, of seeds. "
+        "Differences are paired by video, and their p-values are adjusted by Holm's method."
+    )
+    result = summarise(grid, right, groups, method)
+    result.write(out)
+    return result
+
+
+def _common_videos(
+    store: FeatureStore, streams: Sequence[Stream], *, refuse_unfinished: bool
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Cells are only comparable on the same videos, so `store` is narrowed to those in every stream."""
+    videos, unusable = usable_videos(store, streams, refuse_unfinished=refuse_unfinished)
+    store.content_hashes, store.failures = videos, unusable
+    return videos, unusable
+
+
+def _scored(split: Split, test: bool) -> dict[str, str]:
+    """The group of each video that the tables count."""
+    if not (examples := split.test if test else split.val):
+        raise ActrecError("There are too few groups to hold any out, so nothing can be compared. Add videos.")
+    return {example.id: example.group.casefold() for example in examples}
+
+
+def _keep_in_memory(streams: Iterable[Stream]) -> None:
+    room = psutil.virtual_memory().available / 2
+    for stream in streams:
+        if (size := 2 * len(stream.rows) * np.prod(stream.spec.shape)) < room:
+            stream.keep_in_memory()
+            room -= size

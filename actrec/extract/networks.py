@@ -1,0 +1,153 @@
+"""Networks that end at their tap, each built around a state dict that must fit it exactly.
+
+A network takes the steps of whole videos, (N, 3, H, W) frames or (N, 3, L, H, W) clips, and gives one
+row for each. timm and transformers take seconds to import, so only building a network imports them.
+"""
+
+import math
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils import fuse_conv_bn_eval
+
+from actrec.extract.resnext3d import ResNeXt101
+from actrec.video import STEPS
+from actrec.weights import State, build_with, require_fit
+
+GRID = 7
+
+
+class _Cubes(nn.Module):
+    """From maps (N, D, H, W) to cubes (N, 7, 7, D)."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.shape[2:] != (GRID, GRID):  # MPS pools adaptively only by whole factors.
+            maps = F.adaptive_avg_pool2d(maps.cpu() if maps.is_mps else maps, GRID)
+        return maps.movedim(1, -1)
+
+
+def _without(state: State, *prefixes: str) -> State:
+    return {key: value for key, value in state.items() if not key.startswith(prefixes)}
+
+
+def _folded(network: nn.Module) -> nn.Module:
+    """Merge each batch norm into the convolution registered just before it, which must be its input."""
+    for parent in list(network.eval().modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d | nn.Conv3d) and isinstance(norm, nn.BatchNorm2d | nn.BatchNorm3d):
+                setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
+                setattr(parent, norm_name, nn.Identity())
+    return network
+
+
+def resnet(architecture: str, state: State) -> nn.Module:
+    import timm
+
+    net = build_with(partial(timm.create_model, architecture, num_classes=0), _without(state, "fc."))
+    path = ["conv1", "bn1", "maxpool", "act1", "layer1", "layer2", "layer3", "layer4.0", "layer4.1"]
+    path += [f"layer4.2.{name}" for name in ("conv1", "bn1", "act1", "conv2", "bn2", "act2")]
+    return _folded(nn.Sequential(*map(net.get_submodule, path), _Cubes()))
+
+
+def googlenet(state: State) -> nn.Module:
+    from torchvision.models import GoogLeNet
+
+    net = build_with(
+        partial(GoogLeNet, aux_logits=False, init_weights=False), _without(state, "aux1.", "aux2.")
+    )
+    layers = dict(net.named_children())
+    return _folded(nn.Sequential(*list(layers.values())[: list(layers).index("avgpool")], _Cubes()))
+
+
+def resnext101(state: State) -> nn.Module:
+    return _folded(build_with(ResNeXt101, state))
+
+
+def r2plus1d_18(state: State) -> nn.Module:
+    from torchvision.models import video
+
+    net = build_with(video.r2plus1d_18, state)
+    net.fc = nn.Identity()
+    for block in net.modules():  # A block's outer batch norms follow a whole (2+1)D unit, and join its end.
+        if isinstance(block, nn.Sequential) and isinstance(unit := block[0], video.resnet.Conv2Plus1D):
+            unit.add_module("outer_norm", block[1])
+            block[1] = nn.Identity()
+    return _folded(net)
+
+
+class TimmMap(nn.Module):
+    """The last feature map of any timm model. Its batch norms stay: only its code knows what feeds them."""
+
+    def __init__(self, name: str, state: State, **options: Any) -> None:
+        import timm
+
+        super().__init__()
+        self.net: Any = timm.create_model(name, **options)
+        require_fit(self.net, state)
+        self.net.load_state_dict(state)
+        self.net.reset_classifier(0)
+        self.cubes = _Cubes()
+
+    def forward(self, frames: Tensor) -> Tensor:
+        maps = self.net.forward_features(frames)
+        if maps.ndim == 3:
+            patches = maps[:, getattr(self.net, "num_prefix_tokens", 0) :]
+            maps = patches.unflatten(1, (math.isqrt(patches.shape[1]), -1)).movedim(-1, 1)
+        elif getattr(self.net, "output_fmt", None) == "NHWC":
+            maps = maps.movedim(-1, 1)
+        return self.cubes(maps)
+
+
+def dinov2_small(state: State) -> nn.Module:
+    """Meta's checkpoint in timm's network, whose parameter names do not change between releases."""
+    from timm.layers import resample_abs_pos_embed
+
+    renames = {
+        "embeddings.patch_embeddings.projection": "patch_embed.proj",
+        "embeddings.position_embeddings": "pos_embed",
+        "embeddings.": "",
+        "encoder.layer": "blocks",
+        "attention.output.dense": "attn.proj",
+        "attention.attention": "attn",
+        "layer_scale": "ls",
+        "lambda1": "gamma",
+        "layernorm": "norm",
+    }
+    renamed = {}
+    for key, value in _without(state, "embeddings.mask_token").items():
+        for old, new in renames.items():
+            key = key.replace(old, new)
+        renamed[key] = value
+    for key in [key for key in renamed if ".attn.query." in key]:
+        parts = [renamed.pop(key.replace("query", part)) for part in ("query", "key", "value")]
+        renamed[key.replace("query", "qkv")] = torch.cat(parts)
+    if "pos_embed" in renamed:
+        renamed["pos_embed"] = resample_abs_pos_embed(renamed["pos_embed"], [16, 16], antialias=False)
+    return TimmMap("vit_small_patch14_dinov2", renamed, img_size=224)
+
+
+class XClip(nn.Module):
+    """The video tower takes 8 frames, so it sees a video's even and odd frames as two clips."""
+
+    def __init__(self, state: State) -> None:
+        from transformers import XCLIPVisionConfig, XCLIPVisionModel
+        from transformers.initialization import no_init_weights
+
+        super().__init__()
+        prefix = "vision_model."
+        state = {key.removeprefix(prefix): v for key, v in state.items() if key.startswith(prefix)} or state
+        state = {key: value for key, value in state.items() if not key.endswith("position_ids")}
+        with no_init_weights():
+            whole = XCLIPVisionModel(XCLIPVisionConfig(patch_size=32, num_frames=STEPS // 2))
+        self.tower = getattr(whole, "vision_model", whole)  # Early 5.x releases wrap the tower.
+        require_fit(self.tower, state)
+        self.tower.load_state_dict(state)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        clips = frames.unflatten(0, (-1, STEPS // 2, 2)).transpose(1, 2).flatten(0, 2)
+        pooled = self.tower(pixel_values=clips).pooler_output
+        return pooled.unflatten(0, (-1, 2, STEPS // 2)).transpose(1, 2).flatten(0, 2)

@@ -1,0 +1,71 @@
+"""How often a run's spatial attention peaks inside the demo's figure, on the run's test videos.
+
+python -m benchmarks.attention DEMO_FOLDER RUN...
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import actrec
+from actrec.classifier import Classifier
+from actrec.datasets.demo import SIZE
+from actrec.densenet3d.clips import SCORING_CLIPS
+from actrec.densenet3d.cropping import CLIP_FRAMES, scoring_crops
+from actrec.densenet3d.network import ClipClassifier, ClipConfig
+from actrec.explanation import attend
+from actrec.seqmodels.models import SequenceClassifier
+from actrec.video import STEPS
+
+
+def shown_boxes(classifier: Classifier, boxes: np.ndarray) -> np.ndarray:
+    """The figure's box in each frame that `attend` gives, as fractions of that frame."""
+    config, count = classifier.plan.config, len(boxes)
+    if not isinstance(config, ClipConfig):
+        return boxes[((np.arange(STEPS) + 0.5) * count / STEPS).astype(int)] / SIZE
+    crop = scoring_crops(config.zoom, SCORING_CLIPS)[SCORING_CLIPS // 2]
+    first = round(crop.start * (count - CLIP_FRAMES))
+    return (boxes[first : first + CLIP_FRAMES] / SIZE - 0.5) * crop.zoom + 0.5
+
+
+def hit_rates(classifier: Classifier, demo: Path) -> np.ndarray:
+    """For each video, the share of frames whose peak is in the box, and the share of cells that are."""
+    boxes, rates = json.loads((demo / "boxes.json").read_text()), []
+    for name in classifier.plan.test:
+        maps = attend(classifier, demo / "videos" / name).spatial
+        left, top, right, bottom = shown_boxes(classifier, np.array(boxes[name])).T[..., None, None]
+        centres = (np.arange(maps.shape[1]) + 0.5) / maps.shape[1]
+        inside = (
+            (left <= centres) & (centres < right) & (top <= centres[:, None]) & (centres[:, None] < bottom)
+        )
+        peaks = maps.reshape(len(maps), -1).argmax(1)
+        rates.append([inside.reshape(len(maps), -1)[range(len(maps)), peaks].mean(), inside.mean()])
+    return np.array(rates)
+
+
+def forget(classifier: Classifier) -> None:
+    """Put back untrained parameters. Input scales and batch statistics stay."""
+    plan = classifier.plan
+    torch.manual_seed(plan.seed + 1)
+    if isinstance(plan.config, ClipConfig):
+        fresh = ClipClassifier(plan.config, len(plan.classes))
+    else:
+        fresh = SequenceClassifier.for_streams(plan.config, plan.streams, len(plan.classes))
+    classifier.model.load_state_dict(dict(fresh.named_parameters()), strict=False)
+
+
+if __name__ == "__main__":
+    demo, *runs = map(Path, sys.argv[1:])
+    for run in runs:
+        classifier = actrec.load(run)
+        trained = hit_rates(classifier, demo)
+        forget(classifier)
+        untrained = hit_rates(classifier, demo)
+        error = trained[:, 0].std(ddof=1) / len(trained) ** 0.5
+        print(
+            f"{run}: {trained[:, 0].mean():.0%} (standard error {100 * error:.0f}), untrained "
+            f"{untrained[:, 0].mean():.0%}, chance {trained[:, 1].mean():.0%}, on {len(trained)} videos"
+        )

@@ -1,0 +1,46 @@
+import csv
+from html.parser import HTMLParser
+
+import pytest
+
+import actrec
+from actrec.report.tables import Table, write_csv, write_tables
+from tests.tiny import ramp_store
+
+MARKUP = "<img src=x onerror=alert(1)>&amp;"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+
+@pytest.mark.parametrize(("model", "curves"), [("probe", 0), ("basic", 4)])
+def test_a_runs_report_shows_its_mistakes_with_names_as_text(tmp_path, model, curves):
+    store = ramp_store(tmp_path / "store", classes=["a", MARKUP, "z"], each=30)
+    metrics = actrec.train_seq(store, tmp_path / "run", model=model, epochs=1, lr=1e-9)
+    page = Page(tmp_path / "run/report.html")
+    assert not {"img", "script", "link"} & set(page.tags)
+    assert MARKUP in page.texts and str(metrics.test) in page.texts
+    assert page.tags.count("polyline") == curves
+    assert len(metrics.test.mistakes) == round((1 - metrics.test.top1) * metrics.test.videos) > 2
+    assert [text for text in page.texts if text.endswith(".mp4")] == [m.video for m in metrics.test.mistakes]
+    assert page.tags.count("rect") == 1 + sum(count > 0 for row in metrics.test.confusion for count in row)
+
+
+def test_names_stay_text_in_every_format(tmp_path):
+    write_tables(tmp_path, [Table(title="T", rows=[["a|b_c", MARKUP], [r"\input{x} 5%", "1 ± 2"]])], "How")
+    assert MARKUP in Page(tmp_path / "report.html").texts
+    assert r"\textbackslash{}input\{x\} 5\% & 1 $\pm$ 2 \\" in (tmp_path / "tables.tex").read_text()
+    assert r"| a\|b\_c " in (markdown := (tmp_path / "tables.md").read_text()) and r"\<img" in markdown
+    write_csv(tmp_path / "t.csv", [["=1+1", "@x", "-y", "a,b", -0.5]])
+    with (tmp_path / "t.csv").open() as file:
+        assert next(csv.reader(file)) == ["'=1+1", "'@x", "'-y", "a,b", "-0.5"]
