@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from actrec.classifier import Classifier, load
-from actrec.datasets import Example, Labelled, labelled_examples, make_split
+from actrec.datasets import Example, Labelled, labelled_examples, make_split, stem_of
 from actrec.errors import ActrecError, VideoError
 from actrec.features import FeatureStore, Stream, is_store
 from actrec.inventory import identify
 from actrec.progress import progress
 from actrec.seqmodels.data import StoredVideos, usable_videos
-from actrec.training.leaks import trained_on
+from actrec.training.leaks import trained_on, trained_stems
 from actrec.training.loop import score_model
 from actrec.training.metrics import Scores, class_numbers, score
 from actrec.training.runs import Plan
@@ -67,13 +67,12 @@ def evaluate(
         scores = _score_files(
             classifier, examples, paths, failures, strict=bool(labels) and not allow_missing
         )
-    trained = plan.train | plan.val
-    contents = {video.content_hash for video in trained.values()}
+    stems, contents = trained_stems(plan), {video.content_hash for video in (plan.train | plan.val).values()}
     return Evaluation(
         **vars(scores),
         classes=plan.classes,
         left_out_as_trained_on=len(offered.examples) - len(examples),
-        named_like_training_videos=sum(example.id in trained for example in examples),
+        named_like_training_videos=sum(stem_of(example.id) in stems for example in examples),
         duplicates_across_split=sum(example.content_hash in contents for example in examples),
         failures=failures,
     )
@@ -100,7 +99,8 @@ def _offered(
     if given.is_test_part or not split:
         return given
     # The run's own hold-out is looked up: made again, it would move with every video added since.
-    test = tuple(example for example in given.examples if example.id in plan.test)
+    own = set(map(stem_of, plan.test))
+    test = tuple(example for example in given.examples if stem_of(example.id) in own)
     if split != plan.split or not test:
         test = make_split(videos, labels, split=split, allow_missing=allow_missing, unusable=unusable).test
     return Labelled(test, True, given.missing)

@@ -45,6 +45,14 @@ def publish_copy(source: Path, path: Path) -> None:
         shutil.copyfileobj(original, copy)
 
 
+def publish_link(source: Path, path: Path) -> None:
+    """For a `source` that never changes: share its bytes where the file system can, else copy them."""
+    try:
+        path.hardlink_to(source)
+    except OSError:
+        publish_copy(source, path)
+
+
 def sweep(folder: Path) -> None:
     """Delete what killed writers left. Recent files stay: another process may be writing them."""
     for path in folder.rglob(f".*{_UNFINISHED}"):

@@ -24,6 +24,10 @@ IMAGENET_STD = 58.395, 57.12, 57.375
 _HUB_FILE = "model.safetensors"
 
 
+class MisfitError(ActrecError):
+    """Its message is a clause, which the caller completes with the file and the cure."""
+
+
 def fetch(source: str, cure: str) -> Path:
     """The weights in a repository of the model hub, or at one of torchvision's URLs.
 
@@ -95,7 +99,7 @@ def require_fit(network: nn.Module, state: State) -> None:
     wrong = [key for key in wanted | given if wanted.get(key) != given.get(key)]
     if wrong:
         key = wrong[0]
-        raise ActrecError(
+        raise MisfitError(
             f"the weights are of another architecture: {len(wrong)} tensors differ, and {key} is "
             f"{given.get(key, 'absent')} where it should be {wanted.get(key, 'absent')}"
         )

@@ -78,7 +78,9 @@ def test_evaluate_refuses_videos_that_were_trained_on_even_under_new_names(train
 
 def test_evaluate_knows_a_reencoded_copy_from_a_new_collection_with_the_same_names(trained):
     for path in shutil.copytree(trained / "videos", trained / "copy").rglob("*.mp4"):
-        path.write_bytes(path.read_bytes() + b"\0\0\0\x08free")
+        path.with_suffix(".mov").write_bytes(path.read_bytes() + b"\0\0\0\x08free")
+        path.unlink()
+    assert actrec.evaluate("run", "copy", split=1).videos == 6
     found = actrec.evaluate("run", "copy")
     assert (found.videos, found.left_out_as_trained_on) == (6, 24)
     for number in range(4):

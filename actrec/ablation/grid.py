@@ -1,10 +1,10 @@
 """Which models an ablation trains on which streams, and which of them it compares."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import get_args
 
-from actrec.features import FeatureStore
 from actrec.seqmodels.models import ModelName
 
 MODELS: tuple[ModelName, ...] = get_args(ModelName)
@@ -51,10 +51,9 @@ class Grid:
         return [(before, after) for before, after in pairs if before.trained_as != after.trained_as]
 
 
-def make_grid(store: FeatureStore, appearance: str, motion: str) -> Grid:
+def make_grid(appearance: str, motion: str, other_cubes: Sequence[str]) -> Grid:
     inputs = dict.fromkeys([(appearance, "none"), ("none", motion), (appearance, motion)])
-    cubes = [name for name in store.streams if store.stream(name).spec.kind == "appearance"]
     return Grid(
         components=[[Cell(model, *pair) for model in MODELS] for pair in inputs if pair != ("none", "none")],
-        encoders=[Cell("racnn", name, "none") for name in sorted(cubes, key=lambda name: name != appearance)],
+        encoders=[Cell("racnn", name, "none") for name in (appearance, *other_cubes) if name != "none"],
     )

@@ -44,21 +44,29 @@ def ablate(
     require_ours_or_empty(out, _MARKER, "ablation")
     if seeds < 1 or not splits:
         raise ActrecError(f"There are {seeds} seeds and {len(splits)} splits. Give at least one of each.")
+    if not test and len(splits) > 1:
+        raise ActrecError(
+            "One split's validation videos are another's test videos. Give --no-test one split."
+        )
     names = {features.stream(name): name for name in features.streams}
-    chosen = {
-        s.spec.kind: names[s] for s in choose_streams(features, {"appearance": appearance, "motion": motion})
-    }
-    grid = make_grid(features, chosen.get("appearance", "none"), chosen.get("motion", "none"))
+    chosen = choose_streams(features, {"appearance": appearance, "motion": motion})
+    videos, unusable = usable_videos(features, chosen, refuse_unfinished=not labels and not allow_missing)
+    # Cells are only comparable on the same videos, so every run sees just those.
+    features.content_hashes, features.failures = videos, unusable
+    others = [stream for stream in names if stream.spec.kind == "appearance" and stream not in chosen]
+    whole = [stream for stream in others if stream.rows.keys() >= set(videos.values())]
+    kinds = {stream.spec.kind: names[stream] for stream in chosen}
+    grid = make_grid(kinds.get("appearance", "none"), kinds.get("motion", "none"), [names[s] for s in whole])
     cells = list(dict.fromkeys(cell.trained_as for cell in grid.cells))
-    streams = [s for s, name in names.items() if any(name in (c.appearance, c.motion) for c in cells)]
-    videos, unusable = _common_videos(features, streams, refuse_unfinished=not labels and not allow_missing)
     table = Path(labels) if labels else None
     parts = {
         n: make_split(videos, table, split=n, allow_missing=allow_missing, unusable=unusable) for n in splits
     }
     scored = {number: _scored(split, test) for number, split in parts.items()}
-    _keep_in_memory(streams)
+    _keep_in_memory(chosen + whole)
     write_record(out / _MARKER, {"splits": splits, "seeds": seeds})
+
+    at_chance: set[str] = set()
 
     def answers(cell: Cell, split: int, seed: int) -> list[float]:
         keys = [features.stream(name).spec.key for name in (cell.appearance, cell.motion) if name != "none"]
@@ -78,6 +86,8 @@ def ablate(
             **({} if cell.model == "probe" else settings),
         )
         scores = metrics.test if test else metrics.val
+        if scores and scores.near_chance:
+            at_chance.add(f"{cell.model} on {cell.streams}")
         wrong = {mistake.video for mistake in scores.mistakes} if scores else set()
         return [float(name not in wrong) for name in scored[split]]
 
@@ -96,18 +106,15 @@ def ablate(
         f"Recipe: {recipe}. The 95% intervals cover the choice of video groups and, with several, of seeds. "
         "Differences are paired by video, and their p-values are adjusted by Holm's method."
     )
+    if missing := {name for split in parts.values() for name in split.missing}:
+        method += f" {len(missing)} videos were missing or unreadable."
+    if partial := [names[stream] for stream in others if stream not in whole]:
+        method += f" Left out until `actrec extract --appearance NAME` completes them: {', '.join(partial)}."
+    if at_chance:
+        method += f" Within noise of chance in some run: {'; '.join(sorted(at_chance))}."
     result = summarise(grid, right, groups, method)
     result.write(out)
     return result
-
-
-def _common_videos(
-    store: FeatureStore, streams: Sequence[Stream], *, refuse_unfinished: bool
-) -> tuple[dict[str, str], dict[str, str]]:
-    """Cells are only comparable on the same videos, so `store` is narrowed to those in every stream."""
-    videos, unusable = usable_videos(store, streams, refuse_unfinished=refuse_unfinished)
-    store.content_hashes, store.failures = videos, unusable
-    return videos, unusable
 
 
 def _scored(split: Split, test: bool) -> dict[str, str]:

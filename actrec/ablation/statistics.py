@@ -32,8 +32,8 @@ def estimate(values_SV: np.ndarray, groups: Sequence[str]) -> Estimate:
     if seeds > 1:
         parts.append((float(values_SV.mean(1).var(ddof=1)) / seeds, seeds - 1))
     variance = sum(part for part, _ in parts)
-    if variance < 1e-18:  # Every group agrees, which a sign test would still put down to chance if few.
-        return Estimate(mean, 0, min(1, 2 * 0.5**count) if abs(mean) > 1e-9 else 1)
+    if variance < 1e-18:  # Every group agrees. The exact binomial bound and a sign test still apply.
+        return Estimate(mean, 1 - 0.025 ** (1 / count), min(1, 2 * 0.5**count) if abs(mean) > 1e-9 else 1)
     freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)  # Welch and Satterthwaite.
     error, t = math.sqrt(variance), stats.t(freedom)
     return Estimate(mean, float(t.ppf(0.975)) * error, 2 * float(t.sf(abs(mean) / error)))

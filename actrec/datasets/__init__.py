@@ -1,7 +1,7 @@
 """Labels, groups and splits. Works on video ids and content hashes, and never opens a video."""
 
 from actrec.datasets.groups import Example, group_folds
-from actrec.datasets.names import source_of
+from actrec.datasets.names import source_of, stem_of
 from actrec.datasets.splits import Labelled, Split, labelled_examples, listed_ids, make_split
 
 __all__ = [
@@ -13,4 +13,5 @@ __all__ = [
     "listed_ids",
     "make_split",
     "source_of",
+    "stem_of",
 ]

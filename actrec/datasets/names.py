@@ -8,20 +8,22 @@ from functools import cached_property
 
 from actrec.datasets.listing import first_few
 from actrec.errors import ActrecError
+from actrec.suffixes import VIDEO_SUFFIXES
 
 # Named one by one, because the end of `take.2` or `cam.left` is no extension.
-_EXTENSION = re.compile(
-    r"\.(3g[p2]|asf|avi|divx|dv|f[4l]v|gif|h26[45]|hevc|m2?ts|m[24]v|mkv|mov|mp4|mpe?g|mxf|og[gv]|qt"
-    r"|rm|rmvb|ts|vob|webm|wmv|y4m)$",
-    re.IGNORECASE,
-)
+_EXTENSION = re.compile(f"({'|'.join(map(re.escape, sorted(VIDEO_SUFFIXES)))})$", re.IGNORECASE)
 _UCF_NAME = re.compile(r"(v_[A-Za-z0-9]+_g\d\d)_c\d\d")
 _HMDB_NAME = re.compile(r"(.+)_[fuhl]_[cn]m_np\d+_(?:fr|ba|le|ri)_(?:goo|med|bad)_\d+")
 
 
+def stem_of(name: str) -> str:
+    """An id without its video extension, which converting the file would change."""
+    return _EXTENSION.sub("", name)
+
+
 def source_of(name: str) -> str | None:
     """The recording that a clip was cut from, where its whole name fits UCF101's or HMDB51's pattern."""
-    stem = _EXTENSION.sub("", name.rpartition("/")[2])
+    stem = stem_of(name.rpartition("/")[2])
     match = _UCF_NAME.fullmatch(stem) or _HMDB_NAME.fullmatch(stem)
     return match[1] if match else None
 

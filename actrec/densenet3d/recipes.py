@@ -28,6 +28,8 @@ def clip_config(
     else:
         init = init or ("none" if paper or growth not in (None, 32) else "imagenet")
         growth = growth or (32 if init == "imagenet" else 24)
+        if init == "imagenet" and paper:
+            raise ActrecError("The paper trains from scratch. Leave out --recipe paper or --init imagenet.")
         if init == "imagenet" and growth != 32:
             raise ActrecError(
                 f"The ImageNet weights have growth 32, not {growth}. Leave out --growth or --init."

@@ -170,16 +170,23 @@ def _timm(name: str) -> Backbone:
     with torch.device("meta"):
         net: Any = timm.create_model(name)
     config = net.pretrained_cfg
+    size = config["input_size"][-1]
+
+    def build(state: State) -> nn.Module:
+        if not (network := networks.TimmMap(name, state)).has_map(size):
+            raise ActrecError(f"timm's {name} does not end in a feature map. Choose another model.")
+        return network
+
     return Backbone(
         name=_TIMM + name,
         kind="appearance",
-        build=partial(networks.TimmMap, name),
+        build=build,
         tap=_LAST_MAP,
         step_shape=(GRID, GRID, net.num_features),
         cpu_steps=8,
         source=config.get("hf_hub_id"),
         obtain="find a checkpoint of it",
-        view=View(size=config["input_size"][-1], crop=False, clip_length=1),
+        view=View(size=size, crop=False, clip_length=1),
         mean=_bytes(*config["mean"]),
         std=_bytes(*config["std"]),
     )

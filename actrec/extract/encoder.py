@@ -12,7 +12,7 @@ from actrec.errors import ActrecError
 from actrec.extract.backbones import Backbone
 from actrec.hardware import Hardware
 from actrec.video import STEPS, Frames
-from actrec.weights import fetch, read_state, sha256
+from actrec.weights import MisfitError, fetch, read_state, sha256
 
 _ACCELERATOR_FACTOR = 32
 _LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -38,7 +38,7 @@ class Encoder:
         state = read_state(self._weights)
         try:
             network = self.backbone.build(state).eval().requires_grad_(False)
-        except ActrecError as error:
+        except MisfitError as error:
             name = self.backbone.name
             raise ActrecError(f"{self._weights} does not fit {name}: {error}. Give {name}'s file.") from error
         for module in network.modules():

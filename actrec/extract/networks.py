@@ -86,20 +86,32 @@ class TimmMap(nn.Module):
         import timm
 
         super().__init__()
-        self.net: Any = timm.create_model(name, **options)
-        require_fit(self.net, state)
-        self.net.load_state_dict(state)
-        self.net.reset_classifier(0)
+        net = timm.create_model(name, **options)
+        require_fit(net, state)
+        net.load_state_dict(state)
+        self.net: Any = net
         self.cubes = _Cubes()
 
+    def has_map(self, size: int) -> bool:
+        """Some models end in a class token alone, or in several sequences."""
+        try:
+            with torch.no_grad():
+                shape = self.eval()._map(torch.zeros(1, 3, size, size)).shape
+        except (RuntimeError, AttributeError, ValueError):
+            return False
+        return len(shape) == 4 and shape[1] == self.net.num_features and shape[2] > 1
+
     def forward(self, frames: Tensor) -> Tensor:
+        return self.cubes(self._map(frames))
+
+    def _map(self, frames: Tensor) -> Tensor:
         maps = self.net.forward_features(frames)
         if maps.ndim == 3:
             patches = maps[:, getattr(self.net, "num_prefix_tokens", 0) :]
             maps = patches.unflatten(1, (math.isqrt(patches.shape[1]), -1)).movedim(-1, 1)
         elif getattr(self.net, "output_fmt", None) == "NHWC":
             maps = maps.movedim(-1, 1)
-        return self.cubes(maps)
+        return maps
 
 
 def dinov2_small(state: State) -> nn.Module:

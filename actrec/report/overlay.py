@@ -5,7 +5,8 @@ from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image, ImageDraw
+from matplotlib import get_data_path
+from PIL import Image, ImageDraw, ImageFont
 
 from actrec.files import publishing
 
@@ -58,5 +59,7 @@ def write_movie(path: Path, tiles: Sequence[Image.Image], caption: str) -> None:
 def _captioned(picture: Image.Image, caption: str) -> Image.Image:
     page = Image.new("RGB", (picture.width, picture.height + _CAPTION))
     page.paste(picture, (0, _CAPTION))
-    ImageDraw.Draw(page).text((6, 5), caption, fill="white", font_size=17)
+    # Pillow's own font has no accents.
+    font = ImageFont.truetype(Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 16)
+    ImageDraw.Draw(page).text((6, 5), caption, fill="white", font=font)
     return page

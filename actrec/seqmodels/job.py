@@ -5,7 +5,7 @@ from pathlib import Path
 from actrec.datasets import make_split
 from actrec.errors import ActrecError
 from actrec.features import FeatureStore, Kind, Stream
-from actrec.files import publish_copy
+from actrec.files import publish_link
 from actrec.hardware import choose_hardware
 from actrec.progress import log
 from actrec.report.run_page import write_run_report
@@ -63,7 +63,7 @@ def train_seq(
     run.claim(plan := plan_run(config, settings, parts, seed=seed, split=split, streams=specs))
     for stream in streams:
         if stream.weights and not run.backbone_weights(stream.spec).exists():
-            publish_copy(stream.weights, run.backbone_weights(stream.spec))
+            publish_link(stream.weights, run.backbone_weights(stream.spec))
 
     def learn(train: Videos, val: Videos | None) -> Training:
         fit_scales(network, train)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from actrec.datasets import Example, source_of
+from actrec.datasets import Example, source_of, stem_of
 from actrec.training.runs import Origin, Plan
 
 _SAME_COLLECTION = 0.9
@@ -16,15 +16,21 @@ def trained_on(plan: Plan[Any], examples: Sequence[Example], present: Collection
     that are `present` include nearly all of the run's, which makes them a re-encoded copy.
     """
     trained = plan.train | plan.val
-    is_copy = sum(name in present for name in trained) >= _SAME_COLLECTION * len(trained)
+    stems, present_stems = trained_stems(plan), set(map(stem_of, present))
+    is_copy = len(stems & present_stems) >= _SAME_COLLECTION * len(stems)
     # An official split has a few marks on both sides, and its own test videos stay valid.
     seen = _marks(trained) - _marks(plan.test)
     return {
         example.id
         for example in examples
         if not seen.isdisjoint(_marks({example.id: example}))
-        or (example.id in trained and (is_copy or trained[example.id].content_hash == example.content_hash))
+        or (example.id in trained and trained[example.id].content_hash == example.content_hash)
+        or (is_copy and stem_of(example.id) in stems and example.id not in plan.test)
     }
+
+
+def trained_stems(plan: Plan[Any]) -> set[str]:
+    return set(map(stem_of, plan.train | plan.val))
 
 
 def _marks(videos: Mapping[str, Origin | Example]) -> set[str]:

@@ -19,7 +19,7 @@ from actrec.progress import log
 from actrec.training.loop import Videos, score_model
 from actrec.training.metrics import Metrics, Training
 from actrec.training.recipe import Recipe
-from actrec.weights import read_state, require_fit
+from actrec.weights import MisfitError, read_state, require_fit
 
 Config = TypeVar("Config")
 Data = TypeVar("Data", bound=Videos)
@@ -107,7 +107,7 @@ class Run:
         state = read_state(self._weights)
         try:
             require_fit(model, state)
-        except ActrecError as error:
+        except MisfitError as error:
             raise ActrecError(f"{self._weights} does not fit {PLAN}: {error}. Restore the run.") from error
         model.load_state_dict(state)
 

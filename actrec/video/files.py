@@ -9,12 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from actrec.errors import ActrecError, VideoError
+from actrec.suffixes import VIDEO_SUFFIXES
 
-VIDEO_SUFFIXES = frozenset({
-    ".264", ".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".gif", ".h264", ".h265",
-    ".hevc", ".m2ts", ".m2v", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf",
-    ".ogv", ".qt", ".ts", ".vob", ".webm", ".wmv", ".y4m",
-})  # fmt: skip
 _LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"})
 _FRAME_NAME = re.compile(r"(.*?)([0-9]+)(\D*)\.(?:jpe?g|png)", re.IGNORECASE)
 

@@ -37,22 +37,22 @@ def test_the_tables_come_from_one_read_and_resume(tmp_path, monkeypatch):
     words = ["ablate", str(store), "--out", str(out), "--splits", "1,2", "--seeds", "2", *flags(QUICK)]
     printed = CliRunner().invoke(main, words, catch_exceptions=False).stdout
     assert printed.strip() == (out / "tables.md").read_text().strip()
-    assert "| racnn   | 100.0 ± 0.0" in printed
+    assert "| racnn   | 100.0 ± 5.6" in printed and "chance in some run: probe on clips;" in printed
 
 
 def test_every_appearance_stream_is_compared_on_the_same_videos(tmp_path):
     rng = np.random.default_rng(0)
     names = [f"{label}/{number}.mp4" for label in "ab" for number in range(30)]
     useful = {name: rng.normal(name[0] == "a", 1, (16, 1, 1, 4)) for name in names}
-    useless = {name: rng.normal(0, 1, (16, 1, 1, 4)) for name in names[1:]}
+    useless = {name: rng.normal(0, 1, (16, 1, 1, 4)) for name in names}
     write_store(tmp_path / "store", {spec_of("noise", (16, 1, 1, 4)): useless})
+    write_store(tmp_path / "store", {spec_of("stale", (16, 1, 1, 4)): {names[0]: useless[names[0]]}})
     write_store(tmp_path / "store", {spec_of("signal", (16, 1, 1, 4)): useful})
-    with pytest.raises(actrec.ActrecError, match="lack features"):
-        actrec.ablate(tmp_path / "store", tmp_path / "out", seeds=1, **QUICK)
-    result = actrec.ablate(
-        tmp_path / "store", tmp_path / "out", seeds=1, allow_missing=True, test=False, **QUICK
-    )
+    with pytest.raises(actrec.ActrecError, match="--no-test one split"):
+        actrec.ablate(tmp_path / "store", tmp_path / "out", splits=[1, 2], test=False, **QUICK)
+    result = actrec.ablate(tmp_path / "store", tmp_path / "out", seeds=1, test=False, **QUICK)
     assert [row[0] for row in result.tables[1].rows] == ["Stream", "signal", "noise"]
+    assert "completes them: stale." in result.method
     assert result.comparisons[-1].gain.mean < 0
     plans = [json.loads(path.read_text()) for path in (tmp_path / "out").rglob("run.json")]
     assert len(plans) == 6 and all(plan["val"] == plans[0]["val"] for plan in plans)

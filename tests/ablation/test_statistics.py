@@ -35,6 +35,9 @@ def test_equal_models_rarely_differ_though_seeds_and_groups_are_noisy():
 def test_no_difference_or_too_few_groups_is_no_evidence():
     assert estimate(np.zeros((2, 4)), list("abcd")).p == 1
     assert estimate(np.ones((2, 4)), list("abcd")).p == 0.125
+    assert 1 - estimate(np.ones((2, 4)), list("abcd")).margin == pytest.approx(
+        stats.binomtest(4, 4).proportion_ci().low
+    )
     assert estimate(np.ones((2, 4)), list("aaaa")).p == 1
 
 

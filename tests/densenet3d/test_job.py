@@ -76,6 +76,7 @@ def test_the_paper_recipe_is_the_papers():
     [
         ({"growth": 12, "init": "imagenet"}, "growth 32, not 12"),
         ({"model": "resnet3d50", "attention": "series"}, "takes no"),
+        ({"recipe": "paper", "init": "imagenet"}, "from scratch"),
         ({"growth": 16}, "no growth 16"),
         ({"size": 16}, "32 to 1024"),
         (QUICK | {"batch_size": 1}, "at least 3"),

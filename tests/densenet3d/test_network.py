@@ -21,7 +21,9 @@ DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
 def build(classes=3, *, model="addnet", growth=12, init=None, attention=None, size=32):
     torch.manual_seed(0)
-    return ClipClassifier(clip_config("paper", model, growth, init, attention, size), classes)
+    return ClipClassifier(
+        clip_config("default" if init else "paper", model, growth, init, attention, size), classes
+    )
 
 
 def shaken(module):

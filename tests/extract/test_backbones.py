@@ -118,6 +118,12 @@ def test_any_kind_of_timm_model_gives_its_last_map(name, tmp_path):
     assert_within(found, pooled(maps.movedim(-1, 1) if "swin" in name else maps), 1e-3)
 
 
+@pytest.mark.parametrize("name", ["pit_ti_224", "coat_lite_tiny", "crossvit_tiny_240"])
+def test_a_timm_model_without_a_map_is_refused(name):
+    with pytest.raises(ActrecError, match="does not end in a feature map"):
+        find_backbone(f"timm:{name}", "appearance").build(timm.create_model(name).state_dict())
+
+
 def test_googlenet_matches_torchvision(frames, tmp_path):
     published = torchvision.models.GoogLeNet_Weights.IMAGENET1K_V1
     network = torchvision.models.GoogLeNet(transform_input=True, init_weights=False).eval()
