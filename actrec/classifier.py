@@ -1,5 +1,6 @@
 """A trained run, ready for raw video."""
 
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,11 +16,15 @@ from actrec.extract.backbones import find_backbone
 from actrec.extract.encoder import Encoder
 from actrec.extract.pipeline import encode_videos
 from actrec.hardware import Hardware, choose_hardware
+from actrec.progress import progress
+from actrec.segments import Span
 from actrec.seqmodels.data import as_inputs
 from actrec.seqmodels.models import SeqConfig, SequenceClassifier
-from actrec.training.loop import Inputs, probabilities, seeded
+from actrec.timelines import Timeline, join, windows
+from actrec.training.loop import seeded
 from actrec.training.runs import Plan, Run
-from actrec.video import DecodePool
+from actrec.training.scoring import Inputs, probabilities
+from actrec.video import DecodePool, duration_s, split_path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,20 +36,27 @@ class Prediction:
     scores: dict[str, float]
 
 
+def untrained_model(plan: Plan[SeqConfig | ClipConfig]) -> ClipClassifier | SequenceClassifier:
+    if isinstance(plan.config, ClipConfig):
+        return ClipClassifier(plan.config, len(plan.classes))
+    return SequenceClassifier.for_streams(plan.config, plan.streams, len(plan.classes))
+
+
 class Classifier:
     def __init__(self, run: Run, hardware: Hardware, workers: int | None = None) -> None:
         self.run, self.hardware = run, hardware
         self.plan = plan = run.read_plan(Plan[SeqConfig | ClipConfig])
         self.classes = plan.classes
+        with torch.device("meta"):  # No memory is spent on sizes that the weights do not bear out.
+            outline = untrained_model(plan)
+        state = run.read_weights(outline)
         with seeded(hardware, 0):
-            self.model = (
-                ClipClassifier(plan.config, len(plan.classes))
-                if isinstance(plan.config, ClipConfig)
-                else SequenceClassifier.for_streams(plan.config, plan.streams, len(plan.classes))
-            )
-        run.load_weights(self.model)
+            self.model = untrained_model(plan)
+        self.model.load_state_dict(state)
         self.model.to(hardware.device).eval()
-        self._workers = hardware.decode_workers(workers)
+        # Starting a worker takes longer than a small prediction, so they stay for as long as this object.
+        self._pool = DecodePool(hardware.decode_workers(workers))
+        weakref.finalize(self, self._pool.close)
 
     def predict(self, video: str | Path) -> Prediction:
         """Raises `VideoError` for a video that cannot be read."""
@@ -64,20 +76,33 @@ class Classifier:
                 scores = {self.classes[index]: float(outcome[index]) for index in ranking}
                 yield Prediction(video=name, label=self.classes[ranking[0]], scores=scores)
 
+    def timeline(self, video: str | Path, window: float) -> Timeline:
+        """Label each `window` seconds of a recording as a clip of its own, and join equal neighbours."""
+        recording, span = split_path(Path(video))
+        span = span or Span(0, None)
+        (seconds,) = self._pool.map(duration_s, [(Path(f"{recording}{span.fragment}"),)])
+        if isinstance(seconds, VideoError):
+            raise VideoError(f"{video}: {seconds}")
+        edges, outcomes = windows(span.start_ms, seconds, window), []
+        with progress("Labelling", len(edges), "windows") as advance:
+            for outcome in self.probabilities([Path(f"{recording}{Span(*e).fragment}") for e in edges]):
+                outcomes.append(outcome)
+                advance(1)
+        return Timeline(video=str(video), spans=join(edges, outcomes, self.classes))
+
     def probabilities(self, paths: Sequence[Path]) -> Iterator[np.ndarray | VideoError]:
         """Like `predict_all`, with arrays in the order of `classes`."""
-        with DecodePool(self._workers) as pool:
-            for inputs in self._inputs(paths, pool):
-                if isinstance(inputs, VideoError):
-                    yield inputs
-                else:
-                    yield probabilities(self.model, inputs, self.hardware)[0]
+        for inputs in self._inputs(paths, self._pool):
+            if isinstance(inputs, VideoError):
+                yield inputs
+            else:
+                yield probabilities(self.model, inputs, self.hardware)[0]
 
     def _inputs(self, paths: Sequence[Path], pool: DecodePool) -> Iterator[Inputs | VideoError]:
         if isinstance(self.plan.config, ClipConfig):
             yield from scoring_inputs(paths, self.plan.config, pool, self.hardware)
             return
-        for outcome in encode_videos([(path, self._encoders) for path in paths], pool, self.hardware, None):
+        for outcome in encode_videos([(path, self.encoders) for path in paths], pool, self.hardware, None):
             if isinstance(outcome, VideoError):
                 yield outcome
             else:
@@ -85,7 +110,7 @@ class Classifier:
                 yield as_inputs({kind: self.hardware.send(row) for kind, row in rows.items()})
 
     @cached_property
-    def _encoders(self) -> list[Encoder]:
+    def encoders(self) -> list[Encoder]:
         encoders = []
         for spec in self.plan.streams:
             kept, backbone = self.run.backbone_weights(spec), find_backbone(spec.name, spec.kind)

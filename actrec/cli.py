@@ -95,6 +95,11 @@ _sequences = _together(
 )
 
 
+def _speaks() -> bool:
+    """Under torchrun, the first rank speaks for all."""
+    return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
+
+
 def _print(lines: Iterable[str]) -> None:
     for line in lines:
         click.echo(line.encode(errors="backslashreplace").decode())
@@ -112,7 +117,8 @@ def main() -> None:
     """Turn a folder of labelled videos into an action classifier."""
     # Huge pages spare large tensors most of their page faults. torch reads this once, as it starts.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    actrec.show_progress()
+    if _speaks():
+        actrec.show_progress()
 
 
 @main.command()
@@ -122,9 +128,10 @@ def main() -> None:
 def demo(**options: Any) -> None:
     """Draw stick-figure actions, train on them and predict one."""
     from actrec.demo import run_demo
+    from actrec.report.predictions import prediction_line
 
     result = run_demo(**options)
-    _print([*text.training_lines(result.metrics), text.prediction_line(result.prediction)])
+    _print([*text.training_lines(result.metrics), prediction_line(result.prediction)])
 
 
 @main.command()
@@ -139,7 +146,8 @@ def demo(**options: Any) -> None:
 @click.option("--motion", metavar="NAME", help="xclip, resnext101, resnext101-64f, r2plus1d_18 or none.")
 @click.option("--appearance-weights", type=_PATH, help="A safetensors file or a PyTorch state dict.")
 @click.option("--motion-weights", type=_PATH, help="The same, for the motion backbone.")
-@click.option("--labels", type=_PATH, help="Extract only the videos that this table or these lists name.")
+@click.option("--labels", type=_PATH, help="Extract only the videos or segments that these labels name.")
+@_choice("--decoder", "pyav", "decord", help="decord is slower, and is checked against PyAV.")
 @_allow_missing
 @click.option("--batch-size", type=_COUNT, help="Videos a batch.")
 @_workers
@@ -147,10 +155,11 @@ def demo(**options: Any) -> None:
 def extract(**options: Any) -> None:
     """Cache the features of the videos below VIDEOS, or of those that are new or changed."""
     result = actrec.extract_features(**options)
-    for name, cause in result.failures.items():
-        click.echo(f"Failed: {name}: {cause}", err=True)
-    _print(text.extraction_lines(result))
-    raise SystemExit(int(bool(result.failures)))
+    if _speaks():
+        for name, cause in result.failures.items():
+            click.echo(f"Failed: {name}: {cause}", err=True)
+        _print(text.extraction_lines(result))
+        raise SystemExit(int(bool(result.failures)))
 
 
 @main.command()
@@ -171,7 +180,9 @@ def inspect(store: Path, verify: bool, as_json: bool) -> None:
 @_one_run
 def train_seq(**options: Any) -> None:
     """Train RACNN or a simpler model on the features in STORE."""
-    _print(text.training_lines(actrec.train_seq(**options)))
+    metrics = actrec.train_seq(**options)
+    if _speaks():
+        _print(text.training_lines(metrics))
 
 
 @main.command()
@@ -199,8 +210,9 @@ def train_seq(**options: Any) -> None:
 def train_addnet(**options: Any) -> None:
     """Train ADD-Net end to end on the videos below VIDEOS."""
     metrics = actrec.train_addnet(**options)
-    _print(text.training_lines(metrics))
-    raise SystemExit(int(bool(metrics.missing_videos) and not options["allow_missing"]))
+    if _speaks():
+        _print(text.training_lines(metrics))
+        raise SystemExit(int(bool(metrics.missing_videos) and not options["allow_missing"]))
 
 
 @main.command()
@@ -224,7 +236,9 @@ def ablate(splits: str, **options: Any) -> None:
 @_hardware
 def explain(**options: Any) -> None:
     """Draw what RUN attends to in VIDEO."""
-    _print([text.prediction_line(actrec.explain(**options).prediction)])
+    from actrec.report.predictions import prediction_line
+
+    _print([prediction_line(actrec.explain(**options).prediction)])
 
 
 @main.command()
@@ -245,18 +259,56 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @main.command()
 @click.argument("run", type=_PATH)
 @click.argument("videos", metavar="VIDEO...", nargs=-1, required=True, type=click.Path())
+@click.option("--window", type=float, metavar="SECONDS", help="Give a timeline, from windows of this length.")
+@_choice("--format", "text", "json", "csv", "vtt", help="vtt is subtitles, for one video with --window.")
 @_json
 @_workers
 @_hardware
-def predict(videos: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def predict(
+    videos: tuple[str, ...], window: float | None, format: str, as_json: bool, **options: Any
+) -> None:
     """Name the action in each VIDEO."""
-    failed = False
-    for video, outcome in zip(videos, actrec.load(**options).predict_all(videos), strict=True):
-        if isinstance(outcome, VideoError):
-            failed = True
-            click.echo(f"Failed: {outcome}", err=True)
-            if as_json:
-                click.echo(_as_json({"video": video, "error": str(outcome)}))
-        else:
-            _print([_as_json(outcome) if as_json else text.prediction_line(outcome)])
-    raise SystemExit(int(failed))
+    from actrec.report.predictions import heading, prediction_line, timeline_lines
+
+    if as_json and format not in ("text", "json"):
+        raise click.UsageError(f"--json and --format {format} exclude each other.")
+    if format == "vtt" and (window is None or len(videos) > 1):
+        raise click.UsageError("--format vtt needs --window and a single video.")
+    form, classifier, failures = "json" if as_json else format, actrec.load(**options), []
+
+    def fail(video: str, cause: object, *, whole: bool = True) -> None:
+        failures.append(video)
+        click.echo(f"Failed: {cause}", err=True)
+        if form == "json" and whole:
+            click.echo(_as_json({"video": video, "error": str(cause)}))
+
+    _print(heading(form, timeline=window is not None))
+    if window is None:
+        for video, outcome in zip(videos, classifier.predict_all(videos), strict=True):
+            if isinstance(outcome, VideoError):
+                fail(video, outcome)
+            else:
+                _print([prediction_line(outcome, form)])
+    else:
+        for video in videos:
+            try:
+                timeline = classifier.timeline(video, window)
+            except VideoError as error:
+                fail(video, error)
+                continue
+            _print(timeline_lines(timeline, form))
+            for span in timeline.spans:
+                if span.error:
+                    fail(video, f"{video}, {span.start:g} to {span.end:g} s: {span.error}", whole=False)
+    raise SystemExit(int(bool(failures)))
+
+
+@main.command()
+@click.argument("run", type=_PATH)
+@click.option("--out", type=_PATH, required=True, metavar="FILE.onnx", help="A new file.")
+def export(**options: Any) -> None:
+    """Write RUN as an ONNX model, from uint8 frames to class probabilities."""
+    inputs = actrec.export(**options)
+    _print(
+        f"Input {name}: uint8 RGB, (videos, {', '.join(map(str, shape))})" for name, shape in inputs.items()
+    )

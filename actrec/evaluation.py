@@ -11,14 +11,14 @@ from actrec.classifier import Classifier, load
 from actrec.datasets import Example, Labelled, labelled_examples, make_split, stem_of
 from actrec.errors import ActrecError, VideoError
 from actrec.features import FeatureStore, Stream, is_store
-from actrec.inventory import identify
+from actrec.inventory import find_labelled, identify
 from actrec.progress import progress
+from actrec.segments import playing_order, recording_of
 from actrec.seqmodels.data import StoredVideos, usable_videos
 from actrec.training.leaks import trained_on, trained_stems
-from actrec.training.loop import score_model
 from actrec.training.metrics import Scores, class_numbers, score
 from actrec.training.runs import Plan
-from actrec.video import find_videos
+from actrec.training.scoring import score_model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,16 +47,15 @@ def evaluate(
     them. Otherwise every labelled video that the run was not trained on is scored.
     """
     classifier = load(run, device=device, precision=precision, workers=workers)
-    plan, data = classifier.plan, Path(data)
+    plan, data, table = classifier.plan, Path(data), Path(labels) if labels else None
     if is_store(data):
         store = FeatureStore(data)
         streams = _matching_streams(store, plan)
         videos, unusable = usable_videos(store, streams, refuse_unfinished=not labels and not allow_missing)
     else:
-        paths = find_videos(data)
-        sources, unusable = identify(paths)
+        paths = find_labelled(data, table)
+        sources, unusable = identify(paths, team=classifier.hardware.team)
         videos = {name: source.content_hash for name, source in sources.items()}
-    table = Path(labels) if labels else None
     offered = _offered(videos, unusable, plan, table, split, allow_missing)
     examples = _unseen(offered, plan, videos)
     failures = {name: unusable.get(name, "there is no such video") for name in offered.missing}
@@ -67,13 +66,14 @@ def evaluate(
         scores = _score_files(
             classifier, examples, paths, failures, strict=bool(labels) and not allow_missing
         )
-    stems, contents = trained_stems(plan), {video.content_hash for video in (plan.train | plan.val).values()}
+    stems = trained_stems(plan)
+    contents = {recording_of(video.content_hash) for video in (plan.train | plan.val).values()}
     return Evaluation(
         **vars(scores),
         classes=plan.classes,
         left_out_as_trained_on=len(offered.examples) - len(examples),
         named_like_training_videos=sum(stem_of(example.id) in stems for example in examples),
-        duplicates_across_split=sum(example.content_hash in contents for example in examples),
+        duplicates_across_split=sum(recording_of(example.content_hash) in contents for example in examples),
         failures=failures,
     )
 
@@ -131,7 +131,7 @@ def _score_files(
     strict: bool,
 ) -> Scores:
     """Videos that cannot be read are added to `failures` or, if `strict`, refused."""
-    rows, scored = [], []
+    rows, scored, examples = [], [], sorted(examples, key=lambda example: playing_order(example.id))
     outcomes = classifier.probabilities([paths[example.id] for example in examples])
     with progress("Scoring", len(examples)) as advance:
         for example, outcome in zip(examples, outcomes, strict=True):

@@ -6,7 +6,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -56,8 +56,9 @@ def publish_link(source: Path, path: Path) -> None:
 def sweep(folder: Path) -> None:
     """Delete what killed writers left. Recent files stay: another process may be writing them."""
     for path in folder.rglob(f".*{_UNFINISHED}"):
-        if path.exists() and time.time() - path.stat().st_mtime > _ABANDONED_AFTER_S:
-            path.unlink(missing_ok=True)
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_S:
+                path.unlink()
 
 
 def require_ours_or_empty(folder: Path, marker: str, what: str) -> None:
@@ -79,12 +80,17 @@ def to_json(record: Any, indent: int | None = None) -> str:
 
 
 def write_record(path: Path, record: Any) -> None:
-    with publishing(path) as file:
-        file.write(to_json(record, indent=1).encode())
+    """A record that is already there stays untouched, so a job with nothing to do needs no write access."""
+    data = to_json(record, indent=1).encode()
+    if not path.is_file() or path.read_bytes() != data:
+        with publishing(path) as file:
+            file.write(data)
 
 
 def read_record(path: Path, kind: type[Record], newest_format: int | None = None) -> Record:
     try:
+        if path.exists() and not path.is_file():  # A pipe or a device would never end.
+            raise ValueError("it is no regular file")
         fields = json.loads(path.read_bytes())
         version = fields.get("format") if isinstance(fields, dict) else None
         if newest_format is not None and isinstance(version, int) and version > newest_format:

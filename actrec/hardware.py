@@ -1,4 +1,4 @@
-"""Which device does the work, and in which precision."""
+"""Which device does the work, in which precision, and with which other processes."""
 
 import os
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from actrec.errors import ActrecError, require_choice
+from actrec.team import Team, join_team, launched
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -14,6 +15,7 @@ _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 class Hardware:
     device: torch.device
     dtype: torch.dtype
+    team: Team
 
     @property
     def on_cpu(self) -> bool:
@@ -33,10 +35,12 @@ class Hardware:
         if wanted is not None:
             return max(1, wanted)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores //= int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         return max(1, cores // 4) if self.on_cpu else min(max(1, cores - 1), 32)
 
     def __str__(self) -> str:
-        return f"{self.device} in {str(self.dtype).removeprefix('torch.')}"
+        ranks = f", on each of {self.team.size} ranks" * (self.team.size > 1)
+        return f"{self.device} in {str(self.dtype).removeprefix('torch.')}{ranks}"
 
 
 def working_dtype(parameter: torch.Tensor) -> torch.dtype:
@@ -45,16 +49,20 @@ def working_dtype(parameter: torch.Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else parameter.dtype
 
 
-def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
+def choose_hardware(device: str = "auto", precision: str = "auto", *, shared: bool = False) -> Hardware:
+    """Under torchrun, a `shared` job is split among the ranks."""
     chosen = _device(device)
     require_choice("precision", precision, ["auto", *_DTYPES])
-    return Hardware(device=chosen, dtype=_DTYPES.get(precision) or _native_dtype(chosen))
+    dtype = _DTYPES.get(precision) or _native_dtype(chosen)
+    return Hardware(device=chosen, dtype=dtype, team=join_team(chosen) if shared else Team())
 
 
 def _device(name: str) -> torch.device:
-    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count() * torch.cuda.is_available())]
+    own = f"cuda:{os.environ['LOCAL_RANK'] if launched() else 0}"
+    best = own if present else "mps" if torch.backends.mps.is_available() and not launched() else "cpu"
     present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
-    wanted = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
+    wanted = {"auto": best, "cuda": own}.get(name, name)
     if wanted not in present:
         raise ActrecError(f"There is no device {name!r} here. Give --device one of: {', '.join(present)}.")
     return torch.device(wanted)
@@ -65,7 +73,7 @@ def _native_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         major, _ = torch.cuda.get_device_capability(device)
         return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
-    if device.type == "mps":
-        return torch.float16
+    if device.type == "mps":  # In older releases, its batch norm aborts on fp16.
+        return torch.float32
     features = torch.cpu.get_capabilities()
     return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32

@@ -1,15 +1,18 @@
 """Pretrained weights: fetching them, and reading them as data. Nothing falls back to random values."""
 
 import hashlib
-from collections.abc import Callable
-from contextlib import suppress
+import logging
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import safetensors.torch
 import torch
-from huggingface_hub import hf_hub_download
+from huggingface_hub import constants, hf_hub_download
+from huggingface_hub.utils.tqdm import tqdm
 from torch import Tensor, nn
 
 from actrec.errors import ActrecError
@@ -22,6 +25,7 @@ IMAGENET_MEAN = 123.675, 116.28, 103.53
 IMAGENET_STD = 58.395, 57.12, 57.375
 
 _HUB_FILE = "model.safetensors"
+_SILENCE_S = 60
 
 
 class MisfitError(ActrecError):
@@ -33,16 +37,36 @@ def fetch(source: str, cure: str) -> Path:
 
     A cached copy wins over a newer upload, so that features stay comparable and work goes on offline.
     """
-    get = _from_url if source.startswith("https://") else partial(hf_hub_download, filename=_HUB_FILE)
-    with suppress(FileNotFoundError):
-        return Path(get(source, local_files_only=True))
+    get = _from_url if source.startswith("https://") else _from_hub
+    with suppress(OSError):
+        return Path(get(source, local_files_only=True)).resolve()
     log.info("Downloading %s", source)
     try:
-        return Path(get(source, local_files_only=False))
+        with _downloading():
+            return Path(get(source, local_files_only=False)).resolve()
     except Exception as error:  # The clients let their HTTP libraries' exceptions through.
-        raise ActrecError(
-            f"Cannot download {source} ({type(error).__name__}). Check the connection, or {cure}."
-        ) from error
+        root = error.__cause__ or error  # The hub reports most causes as a file that is not in its cache.
+        cause = (str(root).strip() or type(root).__name__).splitlines()[0][:200]
+        cause = "HF_HUB_OFFLINE is set" if get is not _from_url and constants.HF_HUB_OFFLINE else cause
+        raise ActrecError(f"Cannot download {source} ({cause}). Mend that, or {cure}.") from error
+
+
+@contextmanager
+def _downloading() -> Iterator[None]:
+    """torch's client has no timeout of its own, and the hub's prints its retries unasked."""
+    hub_log = logging.getLogger("huggingface_hub")
+    with ExitStack() as restore:
+        restore.callback(socket.setdefaulttimeout, socket.getdefaulttimeout())
+        socket.setdefaulttimeout(_SILENCE_S)
+        if not log.isEnabledFor(logging.INFO):
+            restore.callback(hub_log.setLevel, hub_log.level)
+            hub_log.setLevel(logging.CRITICAL)
+        yield
+
+
+def _from_hub(repository: str, *, local_files_only: bool) -> str:
+    bar: Any = None if log.isEnabledFor(logging.INFO) else partial(tqdm, disable=True)
+    return hf_hub_download(repository, filename=_HUB_FILE, local_files_only=local_files_only, tqdm_class=bar)
 
 
 def _from_url(url: str, *, local_files_only: bool) -> Path:
@@ -55,13 +79,17 @@ def _from_url(url: str, *, local_files_only: bool) -> Path:
 
 
 def sha256(path: Path) -> str:
+    """The hub's cache names a file by this hash, which shows up damage that nothing else would."""
     try:
         with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise ActrecError(
             f"Cannot read the weights file {path}: {error.strerror}. Check the path."
         ) from error
+    if path.parent.name == "blobs" and len(path.name) == len(digest) and path.name != digest:
+        raise ActrecError(f"The download {path} is damaged. Delete it, and it will be fetched again.")
+    return digest
 
 
 def read_state(path: Path) -> State:
@@ -78,7 +106,7 @@ def read_state(path: Path) -> State:
     except Exception as error:  # Foreign bytes make the unpickler raise almost anything.
         raise ActrecError(
             f"{path} is not a safetensors file or a PyTorch state dict of plain tensors "
-            f"({type(error).__name__}). If it is a download that broke off, fetch it again."
+            f"({type(error).__name__}). If it is a download that broke off, delete it and fetch it again."
         ) from error
 
 

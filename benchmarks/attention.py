@@ -11,13 +11,12 @@ import numpy as np
 import torch
 
 import actrec
-from actrec.classifier import Classifier
+from actrec.classifier import Classifier, untrained_model
 from actrec.datasets.demo import SIZE
 from actrec.densenet3d.clips import SCORING_CLIPS
 from actrec.densenet3d.cropping import CLIP_FRAMES, scoring_crops
-from actrec.densenet3d.network import ClipClassifier, ClipConfig
+from actrec.densenet3d.network import ClipConfig
 from actrec.explanation import attend
-from actrec.seqmodels.models import SequenceClassifier
 from actrec.video import STEPS
 
 
@@ -48,12 +47,8 @@ def hit_rates(classifier: Classifier, demo: Path) -> np.ndarray:
 
 def forget(classifier: Classifier) -> None:
     """Put back untrained parameters. Input scales and batch statistics stay."""
-    plan = classifier.plan
-    torch.manual_seed(plan.seed + 1)
-    if isinstance(plan.config, ClipConfig):
-        fresh = ClipClassifier(plan.config, len(plan.classes))
-    else:
-        fresh = SequenceClassifier.for_streams(plan.config, plan.streams, len(plan.classes))
+    torch.manual_seed(classifier.plan.seed + 1)
+    fresh = untrained_model(classifier.plan)
     classifier.model.load_state_dict(dict(fresh.named_parameters()), strict=False)
 
 

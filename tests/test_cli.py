@@ -8,18 +8,10 @@ import sys
 import numpy as np
 import pytest
 import torch
-from click.testing import CliRunner
 
 import actrec
-from actrec.cli import main
 from actrec.datasets.demo import REVERSED_PAIRS
-from tests.tiny import colour_video, colour_videos, flags
-
-
-def call(*words, status=0):
-    result = CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
+from tests.tiny import call, colour_video, colour_videos, flags
 
 
 @pytest.fixture

@@ -5,11 +5,14 @@ from functools import partial
 
 import numpy as np
 import torch
+from click.testing import CliRunner
 from safetensors.torch import save_file
 from torch import nn
 
+from actrec.cli import main
 from actrec.extract.backbones import BACKBONES, Backbone
-from actrec.features import Source, Spec, StoreWriter
+from actrec.features import FeatureStore, Source, Spec, StoreWriter
+from actrec.training.state import TrainingState
 from actrec.video import View
 from actrec.weights import build_with
 from tests.synth import write_video
@@ -54,11 +57,28 @@ def flags(options):
     return [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", str(value))]
 
 
-def colour_video(path, channel, seed):
+def call(*words, status=0):
+    result = CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def rows_of(store):
+    opened = FeatureStore(store)
+    return {
+        (name, stream): opened.read(name, stream) for name in opened.video_ids for stream in opened.streams
+    }
+
+
+def colour_frames(channel, seed, count=20):
     """Noise in which one colour channel is brighter."""
-    frames = np.random.default_rng([channel, seed]).integers(0, 120, (20, 4, 6, 3), np.uint8)
+    frames = np.random.default_rng([channel, seed]).integers(0, 120, (count, 4, 6, 3), np.uint8)
     frames[..., channel] += 120
-    return write_video(path, frames.repeat(8, 1).repeat(8, 2))
+    return frames.repeat(8, 1).repeat(8, 2)
+
+
+def colour_video(path, channel, seed):
+    return write_video(path, colour_frames(channel, seed))
 
 
 def colour_videos(folder, each):
@@ -100,6 +120,22 @@ def ramp_store(path, each=24, classes=("down", "up"), by_order=True):
             cubes[f"{label}/{index}.mp4"] = rng.normal(5, 1, (16, 2, 2, 8)) + signal[:, None, None, None]
             motion[f"{label}/{index}.mp4"] = rng.normal(0, 1, (16, 6)) + signal[:, None]
     return write_store(path, {spec_of("cubes", (16, 2, 2, 8)): cubes, spec_of("clips", (16, 6)): motion})
+
+
+def interrupt_after(monkeypatch, stop):
+    """Checkpoint at every step, and press Ctrl-C after the `stop`-th. Gives the (epoch, step) of each."""
+    save, steps = TrainingState.save, []
+
+    def counted(state, path):
+        save(state, path)
+        if state.underway.steps:
+            steps.append((len(state.history), state.underway.steps))
+        if state.underway.steps and len(steps) == stop:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(TrainingState, "save_is_due", True)
+    monkeypatch.setattr(TrainingState, "save", counted)
+    return steps
 
 
 def cosine(a, b):

@@ -14,8 +14,8 @@ from actrec.errors import ActrecError
 from actrec.features import FeatureStore, Stream
 from actrec.files import require_ours_or_empty, write_record
 from actrec.progress import log
-from actrec.seqmodels.data import usable_videos
-from actrec.seqmodels.job import choose_streams, train_seq
+from actrec.seqmodels.data import choose_streams, usable_videos
+from actrec.seqmodels.job import train_seq
 
 _MARKER = "ablation.json"
 

@@ -2,7 +2,7 @@
 
 from actrec.datasets.groups import Example, group_folds
 from actrec.datasets.names import source_of, stem_of
-from actrec.datasets.splits import Labelled, Split, labelled_examples, listed_ids, make_split
+from actrec.datasets.splits import Labelled, Split, labelled_examples, listed_ids, listed_segments, make_split
 
 __all__ = [
     "Example",
@@ -11,6 +11,7 @@ __all__ = [
     "group_folds",
     "labelled_examples",
     "listed_ids",
+    "listed_segments",
     "make_split",
     "source_of",
     "stem_of",

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from actrec.errors import ActrecError
+from actrec.segments import recording_of
 
 # Passes of `_take`, as the part of a cluster that must lie within its classes' share. Small classes round
 # down to nothing in the first two, so the last fills up the whole from classes that are below their share.
@@ -15,7 +16,7 @@ _FITS, _NEARER, _FILL = 1.0, 0.5, 0.0
 
 @dataclass(frozen=True)
 class Example:
-    """A labelled video. Videos that share a group or a content hash are related."""
+    """A labelled video. Videos that share a group or a recording's content are related."""
 
     id: str
     label: str
@@ -81,7 +82,7 @@ def _clusters(examples: Sequence[Example]) -> list[_Cluster]:
             index = parents[index]
         return index
 
-    for keys in ([e.group.casefold() for e in examples], [e.content_hash for e in examples]):
+    for keys in ([e.group.casefold() for e in examples], [recording_of(e.content_hash) for e in examples]):
         firsts: dict[str, int] = {}
         for index, key in enumerate(keys):
             if (first := firsts.setdefault(key, index)) != index:

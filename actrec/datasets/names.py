@@ -8,6 +8,7 @@ from functools import cached_property
 
 from actrec.datasets.listing import first_few
 from actrec.errors import ActrecError
+from actrec.segments import recording_of, span_of
 from actrec.suffixes import VIDEO_SUFFIXES
 
 # Named one by one, because the end of `take.2` or `cam.left` is no extension.
@@ -17,8 +18,8 @@ _HMDB_NAME = re.compile(r"(.+)_[fuhl]_[cn]m_np\d+_(?:fr|ba|le|ri)_(?:goo|med|bad
 
 
 def stem_of(name: str) -> str:
-    """An id without its video extension, which converting the file would change."""
-    return _EXTENSION.sub("", name)
+    """An id without its segment and its video extension, which converting the file would change."""
+    return _EXTENSION.sub("", recording_of(name))
 
 
 def source_of(name: str) -> str | None:
@@ -32,10 +33,17 @@ class VideoFinder:
     """Finds the video that a listed name stands for."""
 
     def __init__(self, ids: Collection[str]) -> None:
-        self._ids = set(ids)
+        self._ids = set(map(recording_of, ids))
 
     def find(self, name: str) -> str | None:
-        """The one id that fits the name, or None. Several that fit equally well are an error."""
+        """The one id that fits the name, or None. Several that fit equally well are an error.
+
+        A segment needs only its recording to fit.
+        """
+        recording = self._find(recording_of(name))
+        return recording and recording + (span.fragment if (span := span_of(name)) else "")
+
+    def _find(self, name: str) -> str | None:
         if name in self._ids:
             return name
         path = _tidy(name)

@@ -11,6 +11,7 @@ from actrec.datasets.names import VideoFinder, source_of
 from actrec.datasets.official import read_lists, split_numbers
 from actrec.datasets.table import read_table
 from actrec.errors import ActrecError
+from actrec.segments import recording_of, span_of
 
 TEST_SHARE = 0.2
 VAL_SHARE = 0.15
@@ -40,6 +41,7 @@ class Split:
     test: tuple[Example, ...]
     missing: tuple[str, ...]
     duplicates_across: int
+    val_is_given: bool
 
 
 def make_split(
@@ -63,8 +65,9 @@ def make_split(
         train, test = hold_out(train, TEST_SHARE, split, apart_from=val)
     if not listing.gives("val"):
         train, val = hold_out(train, VAL_SHARE)
-    seen = {example.content_hash for example in train + val}
-    return Split(classes, train, val, test, missing, sum(example.content_hash in seen for example in test))
+    seen = {recording_of(example.content_hash) for example in train + val}
+    copies = sum(recording_of(example.content_hash) in seen for example in test)
+    return Split(classes, train, val, test, missing, copies, listing.gives("val"))
 
 
 def labelled_examples(
@@ -83,8 +86,20 @@ def labelled_examples(
     return Labelled(_examples(videos, found), bool(tested), missing)
 
 
+def listed_segments(ids: Collection[str], labels: Path | None) -> set[str]:
+    """The ids of the segments that the labels cut from these recordings."""
+    if labels is None or labels.is_dir():
+        return set()
+    finder = VideoFinder(ids)
+    return {
+        id_
+        for entry in read_table(labels).entries
+        if span_of(entry.name) and (id_ := finder.find(entry.name))
+    }
+
+
 def listed_ids(ids: Collection[str], labels: Path, *, allow_missing: bool = False) -> list[str]:
-    """The sorted ids that the labels use in any split."""
+    """The sorted ids, of whole videos and of segments, that the labels use in any split."""
     splits = split_numbers(labels) if labels.is_dir() else [1]
     names = {entry.name for split in splits for entry in _read(ids, labels, split).entries}
     finder = VideoFinder(ids)
@@ -118,9 +133,12 @@ def _locate(
     finder = VideoFinder([*ids, *unusable])
     found: dict[str, Entry] = {}
     absent: dict[str, str | None] = {}
+    sides: dict[str, Side] = {}
     for entry in entries:
-        if (id_ := finder.find(entry.name)) is None or id_ in unusable:
-            absent[id_ or entry.name] = unusable.get(id_ or "")
+        if (id_ := finder.find(entry.name)) is None or id_ in unusable or id_ not in ids:
+            absent[id_ or entry.name] = id_ and unusable.get(
+                id_, "not extracted; give `actrec extract` these --labels"
+            )
             continue
         for field, first, second in zip(Entry._fields, found.setdefault(id_, entry), entry, strict=True):
             if field != "name" and first != second:
@@ -128,6 +146,11 @@ def _locate(
                     f"The video {id_!r} is listed twice, with the {field}s {first!r} and {second!r}. "
                     "Keep one of the two rows."
                 )
+        if (side := sides.setdefault(recording_of(id_), entry.side)) != entry.side:
+            raise ActrecError(
+                f"The recording {recording_of(id_)!r} has segments in both {side} and {entry.side}, which "
+                "would inflate the score. Keep each recording on one side, or remove the split column."
+            )
     _refuse_missing(absent, ids, bool(found), allow_missing)
     if not found:
         raise ActrecError("There are no usable labelled videos. Check the videos, and the labels' paths.")
@@ -153,7 +176,7 @@ def _examples(
     videos: Mapping[str, str], found: dict[str, Entry], side: Side | None = None
 ) -> tuple[Example, ...]:
     return tuple(
-        Example(id_, entry.label, entry.group or source_of(id_) or id_, videos[id_])
+        Example(id_, entry.label, entry.group or source_of(id_) or recording_of(id_), videos[id_])
         for id_, entry in sorted(found.items())
         if side in (None, entry.side)
     )

@@ -1,4 +1,4 @@
-"""A table of labels: `path`, `label`, optional `split` and `group`."""
+"""A table of labels: `path`, `label`, optional `split`, `group`, `start` and `end`."""
 
 import csv
 import re
@@ -7,20 +7,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from actrec.datasets.listing import SIDE_SPELLINGS, Entry, Listing, read_lines
+from actrec.datasets.times import read_span
 from actrec.errors import ActrecError
 
-_COLUMNS = ("path", "label", "split", "group")
-_SEGMENT_COLUMN = re.compile(r"(start|end|stop)[ _-]?(time|frame|sec|seconds|s|ms)?( ?\(.*\))?")
+_COLUMNS = ("path", "label", "split", "group", "start", "end")
+_TIME_COLUMN = re.compile(
+    r"(?:time[ _-]?)?(?:(?P<start>start|begin)|end|stop)[ _-]?(?:time)?[ _-]?"
+    r"[(\[]?(?:s|secs?|seconds|(?:hh?:)?mm:ss|(?P<unit>frames?|ms|min|minutes))?[)\]]?"
+)
 _HEADER_LINES = 50
 
 
 def read_table(path: Path) -> Listing:
     lines = read_lines(path)
     start, delimiter, header = _find_header(path, lines)
-    entries = []
+    columns, entries = _columns(path, header), []
     for number, cells in _rows(path, lines, start + 1, delimiter):
         if any(cells) and [cell.lower() for cell in cells] != header:
-            entries.append(_entry(f"{path}, line {number}", header, cells))
+            entries.append(_entry(f"{path}, line {number}", columns, cells))
     if not entries:
         raise ActrecError(f"{path} has no rows below its header. Add a row for each video.")
     _check_consistent(path, entries)
@@ -36,7 +40,6 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
             )
             header = [cell.strip().lower() for cell in cells]
             if "path" in header and "label" in header:
-                _check_header(path, header)
                 return index, delimiter, header
     first = next((line.strip() for line in lines if line.strip()), "")
     raise ActrecError(
@@ -46,15 +49,22 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     )
 
 
-def _check_header(path: Path, header: list[str]) -> None:
+def _columns(path: Path, header: list[str]) -> list[str]:
+    """The header, with the usual names for a segment's times made `start` and `end`."""
+    columns = []
     for column in header:
-        if column in _COLUMNS and header.count(column) > 1:
+        if time := _TIME_COLUMN.fullmatch(column):
+            if time["unit"]:
+                raise ActrecError(
+                    f"{path} has the column {column!r}. Give start and end in seconds or mm:ss."
+                )
+            column = "start" if time["start"] else "end"
+        if column in _COLUMNS and column in columns:
             raise ActrecError(f"{path} has more than one column named {column!r}. Keep one.")
-        if _SEGMENT_COLUMN.fullmatch(column):
-            raise ActrecError(
-                f"{path} has the column {column!r}, but segments of a video are not supported. "
-                "Cut the videos into clips, or remove the column to label whole videos."
-            )
+        columns.append(column)
+    if ("start" in columns) != ("end" in columns):
+        raise ActrecError(f"{path} has only one of the columns 'start' and 'end'. Give both or neither.")
+    return columns
 
 
 def _rows(path: Path, lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -90,7 +100,8 @@ def _entry(where: str, header: list[str], cells: list[str]) -> Entry:
             f"{where} has the split {side!r}. Write train, val or test on every row, or remove the column."
         )
     label, group = (unicodedata.normalize("NFC", row.get(column, "")) for column in ("label", "group"))
-    return Entry(row["path"], label, SIDE_SPELLINGS[side.lower()], group)
+    span = read_span(where, row.get("start", ""), row.get("end", ""))
+    return Entry(row["path"] + (span.fragment if span else ""), label, SIDE_SPELLINGS[side.lower()], group)
 
 
 def _check_consistent(path: Path, entries: list[Entry]) -> None:

@@ -12,7 +12,7 @@ from actrec.densenet3d.network import ClipConfig
 from actrec.errors import ActrecError, VideoError
 from actrec.hardware import Hardware
 from actrec.progress import progress
-from actrec.training.loop import Inputs
+from actrec.training.scoring import Inputs
 from actrec.video import DecodePool, sample_views
 
 SCORING_CLIPS = 5
@@ -32,13 +32,15 @@ class ClipVideos:
     def scoring_batch_size(self) -> int:
         return max(1, (8 if self.hardware.on_cpu else 32) // self.scoring_clips)
 
-    def batches(self, rows: Sequence[np.ndarray], rng: np.random.Generator | None = None) -> Iterator[Inputs]:
+    def batches(self, rows: Sequence[np.ndarray], seed: int | None = None) -> Iterator[Inputs]:
         size, zoom = self.config.size, self.config.zoom
         jobs = (
             (
                 self.paths[self.ids[row]],
                 size,
-                training_crops(zoom, rng) if rng else scoring_crops(zoom, self.scoring_clips),
+                scoring_crops(zoom, self.scoring_clips)
+                if seed is None
+                else training_crops(zoom, np.random.default_rng([seed, row])),
             )
             for row in np.concatenate(rows)
         )
@@ -55,7 +57,7 @@ class ClipVideos:
 
 
 def unreadable(paths: Mapping[str, Path], pool: DecodePool) -> dict[str, str]:
-    """Decode each video to its end, so that a bad one is known now and not hours into training."""
+    """Decode each video as extraction would, so that a bad one is known now and not hours into training."""
     failures = {}
     with progress("Test-decoding", len(paths)) as advance:
         for name, outcome in zip(

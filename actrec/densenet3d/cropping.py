@@ -38,11 +38,8 @@ def scoring_crops(max_zoom: float, clips: int) -> list[Crop]:
 
 def cut(path: Path, size: int, crops: Sequence[Crop]) -> np.ndarray:
     """uint8 RGB (clips, 16, size, size, 3), with one window for all frames of a clip."""
-    clips = []
-    for crop in crops:
-        (clip,) = read_clips(
-            path, [crop.start], length=CLIP_FRAMES, fps=CLIP_FPS, short_side=round(size * crop.zoom)
-        )
+    clips, wanted = [], [(crop.start, round(size * crop.zoom)) for crop in crops]
+    for crop, clip in zip(crops, read_clips(path, wanted, length=CLIP_FRAMES, fps=CLIP_FPS), strict=True):
         top, left = round(crop.top * (clip.shape[1] - size)), round(crop.left * (clip.shape[2] - size))
         clips.append(clip[:, top : top + size, left : left + size])
     return np.stack(clips)

@@ -8,8 +8,9 @@ and does that again in the backward pass instead of keeping the result.
 Axes: N positions (videos x frames x rows x columns), C channels read, K bottleneck channels.
 """
 
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -109,6 +110,10 @@ class DenseBlock(nn.ModuleDict):
         self.width = inputs + depth * growth
 
     def forward(self, x: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():  # A traced graph cannot write into a table.
+            for plain in cast(Iterable[DenseLayer], self.values()):
+                x = torch.cat([x, plain.grow(plain.conv1(plain.norm1(x).relu()))], 1)
+            return x
         videos, _, *extent = x.shape
         table = _Table(x.new_empty(x[:, 0].numel(), self.width))
         layers: list[Any] = list(self.values())

@@ -6,13 +6,15 @@ import torch
 from torch import nn
 
 from actrec.densenet3d.network import ClipClassifier
-from actrec.weights import fetch, read_state
+from actrec.weights import fetch, read_state, sha256
 
 IMAGENET_DENSENET = "timm/densenet121.ra_in1k"
 
 
 def imagenet_weights() -> Path:
-    return fetch(IMAGENET_DENSENET, cure="train from scratch with --init none")
+    path = fetch(IMAGENET_DENSENET, cure="train from scratch with --init none")
+    sha256(path)  # It refuses a damaged download.
+    return path
 
 
 def inflate(network: ClipClassifier, weights: Path) -> None:

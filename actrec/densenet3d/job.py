@@ -8,18 +8,20 @@ from actrec.datasets import Example, Split, make_split
 from actrec.densenet3d.attention import AttentionName
 from actrec.densenet3d.clips import ClipVideos, unreadable
 from actrec.densenet3d.inflation import imagenet_weights, inflate
-from actrec.densenet3d.network import ClipClassifier, Init, ModelName
+from actrec.densenet3d.network import ClipClassifier, ClipConfig, Init, ModelName
 from actrec.densenet3d.recipes import clip_config, clip_recipe
 from actrec.errors import ActrecError
 from actrec.hardware import choose_hardware
-from actrec.inventory import identify
+from actrec.inventory import find_labelled, identify
 from actrec.progress import log
 from actrec.report.run_page import write_run_report
+from actrec.segments import playing_order
+from actrec.team import Team
 from actrec.training.loop import fit, seeded
 from actrec.training.metrics import Metrics, Training, class_numbers
 from actrec.training.recipe import overridden
 from actrec.training.runs import Run, plan_run
-from actrec.video import DecodePool, find_videos
+from actrec.video import DecodePool
 
 _CLIPS_WHILE_TRAINING = 2
 
@@ -51,22 +53,23 @@ def train_addnet(
     By default ADD-Net starts from ImageNet, with growth 32 and attention in series. Another growth, or
     the paper's recipe, means training from scratch.
     """
-    hardware = choose_hardware(device, precision)
+    hardware = choose_hardware(device, precision, shared=True)
     config = clip_config(recipe, model, growth, init, attention, size)
-    paths = find_videos(Path(videos))
+    table = Path(labels) if labels else None
+    paths = find_labelled(Path(videos), table)
     run = Run(out)
     run.require_room()
     with seeded(hardware, seed), DecodePool(hardware.decode_workers(workers)) as pool:
-        parts = _readable_split(paths, Path(labels) if labels else None, split, allow_missing, pool)
+        parts = _readable_split(paths, table, split, allow_missing, pool, hardware.team)
         settings = clip_recipe(recipe, config, len(parts.train))
         settings = overridden(settings, epochs=epochs, lr=lr, batch_size=batch_size)
-        if size < 64 and settings.batch_size < 3:
-            raise ActrecError("Below --size 64, batch norm needs a --batch-size of at least 3. Raise either.")
-        network = ClipClassifier(config, len(parts.classes))
-        if config.init == "imagenet":
-            inflate(network, imagenet_weights())
-        network.to(hardware.device)
-        run.claim(plan := plan_run(config, settings, parts, seed=seed, split=split))
+        if size < 64 and settings.batch_size < 3 * hardware.team.size:
+            raise ActrecError(
+                "Below --size 64, batch norm needs at least 3 videos a rank. Raise it or --batch-size."
+            )
+        network = _untrained(config, len(parts.classes)).to(hardware.device)
+        plan = plan_run(config, settings, parts, seed=seed, split=split)
+        hardware.team.once(lambda: run.claim(plan))
 
         def load(examples: Sequence[Example]) -> ClipVideos:
             ids, numbers = [example.id for example in examples], class_numbers(examples, parts.classes)
@@ -77,26 +80,60 @@ def train_addnet(
         def learn(train: ClipVideos, val: ClipVideos | None) -> Training:
             val = val and replace(val, scoring_clips=_CLIPS_WHILE_TRAINING)
             return fit(
-                network, train, val, recipe=settings, seed=seed, hardware=hardware, checkpoint=run.checkpoint
+                network,
+                train,
+                val,
+                recipe=settings,
+                seed=seed,
+                hardware=hardware,
+                checkpoint=run.checkpoint,
+                logs=run.logs,
             )
 
         metrics = run.complete(network, parts, load=load, learn=learn, hardware=hardware, test=test)
-    write_run_report(run.folder, plan, metrics)
+    hardware.team.once(lambda: write_run_report(run.folder, plan, metrics))
     return metrics
 
 
+def clip_model(
+    classes: int,
+    model: ModelName = "addnet",
+    *,
+    growth: int | None = None,
+    init: Init | None = None,
+    attention: AttentionName | None = None,
+    size: int = 224,
+    recipe: str = "default",
+) -> ClipClassifier:
+    """The network that `train_addnet` starts from with the same arguments."""
+    return _untrained(clip_config(recipe, model, growth, init, attention, size), classes)
+
+
+def _untrained(config: ClipConfig, classes: int) -> ClipClassifier:
+    network = ClipClassifier(config, classes)
+    if config.init == "imagenet":
+        inflate(network, imagenet_weights())
+    return network
+
+
 def _readable_split(
-    paths: Mapping[str, Path], labels: Path | None, split: int, allow_missing: bool, pool: DecodePool
+    paths: Mapping[str, Path],
+    labels: Path | None,
+    split: int,
+    allow_missing: bool,
+    pool: DecodePool,
+    team: Team,
 ) -> Split:
     """Split twice: first to learn which videos the labels use, then without those that do not decode."""
-    sources, failures = identify(paths)
+    sources, failures = identify(paths, team=team)
 
     def make() -> Split:
         videos = {name: source.content_hash for name, source in sources.items() if name not in failures}
         return make_split(videos, labels, split=split, allow_missing=allow_missing, unusable=failures)
 
     parts = make()
-    failures |= unreadable({e.id: paths[e.id] for e in parts.train + parts.val + parts.test}, pool)
+    used = sorted((e.id for e in parts.train + parts.val + parts.test), key=playing_order)
+    failures |= team.merged(lambda: unreadable({name: paths[name] for name in team.share(used)}, pool))
     for name, cause in sorted(failures.items()):
         log.warning("Failed: %s: %s", name, cause)
     return make()

@@ -130,7 +130,12 @@ class ClipClassifier(nn.Module):
         return self
 
     def embed(self, clips_BTHWC: Tensor) -> Tensor:
-        x = clips_BTHWC.to(self.mean.dtype).sub_(self.mean).div_(self.std).to(working_dtype(self.mean))
+        x = (
+            clips_BTHWC.to(self.mean.dtype, copy=True)
+            .sub_(self.mean)
+            .div_(self.std)
+            .to(working_dtype(self.mean))
+        )
         return self.features(x.movedim(-1, 1)).to(self.mean.dtype).mean((2, 3, 4))
 
     def forward(self, clips: Tensor) -> Tensor:

@@ -38,19 +38,14 @@ class Backbone:
     std: tuple[float, ...] = IMAGENET_STD
 
     def spec(self, weights_sha256: str) -> Spec:
-        size, length = self.view.size, self.view.clip_length
-        resize = (
-            f"short side to {size + self.view.margin}, centre crop"
-            if self.view.crop
-            else f"resize to {size}x{size}"
-        )
+        length = self.view.clip_length
         return Spec(
             name=self.name,
             kind=self.kind,
             shape=(STEPS, *self.step_shape),
             weights_sha256=weights_sha256,
             tap=self.tap,
-            preprocessing=f"{resize}; RGB 0-255 minus {self.mean}, over {self.std}",
+            preprocessing=f"{self.view.resize}; RGB 0-255 minus {self.mean}, over {self.std}",
             sampling=f"{STEPS} segment centres" if length == 1 else f"{STEPS} even clips of {length} frames",
         )
 

@@ -1,5 +1,6 @@
 """One backbone with its weights, tuned for inference on one device."""
 
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,10 +12,10 @@ from torch import Tensor, nn
 from actrec.errors import ActrecError
 from actrec.extract.backbones import Backbone
 from actrec.hardware import Hardware
+from actrec.progress import log
 from actrec.video import STEPS, Frames
 from actrec.weights import MisfitError, fetch, read_state, sha256
 
-_ACCELERATOR_FACTOR = 32
 _LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -31,6 +32,7 @@ class Encoder:
                 )
             weights = fetch(backbone.source, cure=f"give `actrec extract` a copy with {flag}")
         self._weights = weights
+        self._videos_a_pass = sys.maxsize
         self.spec = backbone.spec(sha256(weights))
 
     @cached_property
@@ -51,7 +53,20 @@ class Encoder:
         return network.to(self.hardware.device)
 
     def __call__(self, videos: Sequence[Frames]) -> np.ndarray:
-        """Float16 features, one row a video."""
+        """Float16 features, one row a video. When the device runs out of memory, it takes fewer at a time."""
+        while True:
+            at_once = min(self._videos_a_pass, len(videos))
+            try:
+                return np.concatenate(
+                    [self._encode(videos[i : i + at_once]) for i in range(0, len(videos), at_once)]
+                )
+            except torch.OutOfMemoryError:
+                if at_once == 1:
+                    raise
+            self._videos_a_pass = at_once // 2
+            log.warning("Out of memory: %s now takes %d videos at a time.", self.spec.name, at_once // 2)
+
+    def _encode(self, videos: Sequence[Frames]) -> np.ndarray:
         network = self.network
         starts = np.cumsum([0, *(len(frames.pixels) for frames in videos[:-1])])
         index = np.concatenate([frames.index + start for frames, start in zip(videos, starts, strict=True)])
@@ -59,17 +74,15 @@ class Encoder:
             pixels = self.hardware.send(
                 torch.from_numpy(np.concatenate([frames.pixels for frames in videos]))
             )
-            pixels = self._normalise(pixels)
+            pixels = self.normalise(pixels)
             steps = self.hardware.send(torch.from_numpy(index))
             rows = []
-            for chunk in steps.split(
-                self.backbone.cpu_steps * (1 if self.hardware.on_cpu else _ACCELERATOR_FACTOR)
-            ):
+            for chunk in steps.split(self.backbone.cpu_steps if self.hardware.on_cpu else len(steps)):
                 clips_NLHWC = pixels.index_select(0, chunk.flatten()).unflatten(0, chunk.shape)
                 rows.append(network(clips_NLHWC.squeeze(1).movedim(-1, 1)).half())
             return torch.cat(rows).unflatten(0, (-1, STEPS)).cpu().numpy()
 
-    def _normalise(self, pixels: Tensor) -> Tensor:
+    def normalise(self, pixels: Tensor) -> Tensor:
         # Constants as wide as a row let the arithmetic run in vectors, which a width of 3 does not.
         mean, std = (
             torch.tensor([values] * pixels.shape[-2], device=pixels.device)

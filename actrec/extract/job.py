@@ -1,7 +1,7 @@
 """`actrec extract`: bring a store up to date with a folder of videos."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +10,12 @@ from actrec.errors import ActrecError, VideoError, require_choice
 from actrec.extract.backbones import PRESETS, find_backbone
 from actrec.extract.encoder import Encoder
 from actrec.extract.pipeline import encode_videos
-from actrec.features import Kind, StoreWriter
+from actrec.features import Kind, Source, StoreWriter
 from actrec.hardware import Hardware, choose_hardware
 from actrec.inventory import has_changed, identify
 from actrec.progress import log, progress
-from actrec.video import DecodePool, find_videos
+from actrec.segments import playing_order
+from actrec.video import DecodePool, find_videos, paths_of, require_decoder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +40,7 @@ def extract_features(
     motion_weights: str | Path | None = None,
     labels: str | Path | None = None,
     allow_missing: bool = False,
+    decoder: str = "pyav",
     device: str = "auto",
     precision: str = "auto",
     batch_size: int | None = None,
@@ -47,46 +49,48 @@ def extract_features(
     """Cache the features of every video below `videos` that the store `out` lacks.
 
     `appearance` and `motion` replace the preset's backbones, and "none" leaves one out. With `labels`,
-    only the listed videos are extracted.
+    only the listed videos or segments are extracted.
     """
     start = time.perf_counter()
-    hardware = choose_hardware(device, precision)
-    paths = find_videos(Path(videos))
-    listed = set(paths if labels is None else listed_ids(paths, Path(labels), allow_missing=allow_missing))
+    hardware = choose_hardware(device, precision, shared=True)
+    team = hardware.team
+    require_decoder(decoder)
+    found = find_videos(Path(videos))
+    listed = set(found if labels is None else listed_ids(found, Path(labels), allow_missing=allow_missing))
     writer = StoreWriter(Path(out))
     choices: dict[Kind, tuple[str | None, str | Path | None]] = {
         "motion": (motion, motion_weights),
         "appearance": (appearance, appearance_weights),
     }
     encoders = _encoders(preset, choices, hardware)
-    current = {name: path for name, path in paths.items() if name in listed or name in writer.videos}
-    sources, failures = identify(current, writer.videos)
+    paths = paths_of(listed | writer.videos.keys(), found)
+    sources, failures = identify(paths, writer.videos, team=team)
     writer.require_same_folder(sources)
 
-    stored = {encoder: writer.stored(encoder.spec) for encoder in encoders}
+    stored = {encoder: writer.stored(encoder.spec, team) for encoder in encoders}
     jobs = {
         name: (paths[name], lacking)
-        for name, source in sources.items()
-        if name in listed and (lacking := [e for e in encoders if source.content_hash not in stored[e]])
+        for name in sorted(listed & sources.keys(), key=playing_order)
+        if (lacking := [e for e in encoders if sources[name].content_hash not in stored[e]])
     }
     # Weights that do not fit are refused here, before the store is touched.
     for encoder in {encoder for _, lacking in jobs.values() for encoder in lacking}:
         _ = encoder.network
-    writer.begin(sources, [encoder.spec for encoder in encoders])
-    for encoder in encoders:
-        if encoder.own_weights:
-            writer.keep_weights(encoder.spec, encoder.own_weights)
+    team.once(lambda: _begin(writer, sources, encoders))
+    writer.videos = sources
 
     streams = [encoder.spec.name for encoder in encoders]
     if jobs:
         log.info("Extracting %s from %d videos on %s", " + ".join(streams), len(jobs), hardware)
-    try:
+
+    def own_jobs() -> dict[str, str]:
+        names = team.share(list(jobs))
         with (
             DecodePool(hardware.decode_workers(workers)) as pool,
-            progress("Extracting", len(jobs)) as advance,
+            progress("Extracting", len(names)) as advance,
         ):
-            outcomes = encode_videos(list(jobs.values()), pool, hardware, batch_size)
-            for name, outcome in zip(jobs, outcomes, strict=True):
+            outcomes = encode_videos([jobs[name] for name in names], pool, hardware, batch_size, decoder)
+            for name, outcome in zip(names, outcomes, strict=True):
                 if isinstance(outcome, VideoError):
                     failures[name] = str(outcome)
                 elif has_changed(paths[name], sources[name]):
@@ -95,8 +99,15 @@ def extract_features(
                     for encoder, row in outcome.features.items():
                         writer.add(encoder.spec, name, row, outcome.damaged_frames)
                 advance(1)
+        writer.flush()
+        return failures
+
+    try:
+        failures |= team.merged(own_jobs)
     finally:
-        writer.finish(failures)
+        writer.flush()
+        if team.leads:
+            writer.finish(failures)
     return Extraction(
         streams=streams,
         extracted=len(jobs.keys() - failures.keys()),
@@ -104,6 +115,13 @@ def extract_features(
         failures=dict(sorted(failures.items())),
         seconds=time.perf_counter() - start,
     )
+
+
+def _begin(writer: StoreWriter, sources: Mapping[str, Source], encoders: Sequence[Encoder]) -> None:
+    writer.begin(sources, [encoder.spec for encoder in encoders])
+    for encoder in encoders:
+        if encoder.own_weights:
+            writer.keep_weights(encoder.spec, encoder.own_weights)
 
 
 def _encoders(

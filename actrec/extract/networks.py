@@ -5,6 +5,8 @@ row for each. timm and transformers take seconds to import, so only building a n
 """
 
 import math
+import sys
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -87,6 +89,10 @@ class TimmMap(nn.Module):
 
         super().__init__()
         net = timm.create_model(name, **options)
+        # timm passes a download through this, which drops stale buffers or renames an older layout.
+        if convert := getattr(sys.modules[type(net).__module__], "checkpoint_filter_fn", None):
+            with suppress(KeyError, RuntimeError, ValueError):
+                state = convert(state, net)
         require_fit(net, state)
         net.load_state_dict(state)
         self.net: Any = net

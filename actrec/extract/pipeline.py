@@ -22,11 +22,13 @@ class Encoded:
 
 
 def encode_videos(
-    jobs: Sequence[Job], pool: DecodePool, hardware: Hardware, batch_size: int | None
+    jobs: Sequence[Job], pool: DecodePool, hardware: Hardware, batch_size: int | None, decoder: str = "pyav"
 ) -> Iterator[Encoded | VideoError]:
     """Yield each video's outcome in order, while the pool's workers decode the next ones."""
     batch_size = batch_size or (2 if hardware.on_cpu else 16)
-    wanted = ((path, list(dict.fromkeys(e.backbone.view for e in encoders))) for path, encoders in jobs)
+    wanted = (
+        (path, list(dict.fromkeys(e.backbone.view for e in encoders)), decoder) for path, encoders in jobs
+    )
     decoded = zip(jobs, pool.map(sample_views, wanted, ahead=2 * max(batch_size, pool.workers)), strict=True)
     while batch := list(islice(decoded, batch_size)):
         outcomes: list[Encoded | VideoError] = []

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from actrec.errors import ActrecError
-from actrec.features.shards import DamagedShardError, StoredRow, index_shard
+from actrec.features.shards import DamagedShardError, StoredRow, find_shards, index_shard
 from actrec.features.spec import CATALOGUE, FAILURES, FORMAT, SPEC, WEIGHTS, Catalogue, Spec
 from actrec.files import read_record
 
@@ -23,7 +23,7 @@ class Stream:
         self.folder, self.spec = folder, spec
         self.shards: dict[Path, list[StoredRow]] = {}
         self._unreadable: dict[Path, str] = {}
-        for path in sorted(folder.glob("[!.]*.h5")):
+        for path in find_shards(folder):
             try:
                 self.shards[path] = index_shard(path, self.spec)
             except DamagedShardError as error:

@@ -50,9 +50,12 @@ class StoredRow:
 
     def read(self) -> np.ndarray:
         features = np.zeros(self.shape, _FLOAT16)
-        with self.path.open("rb") as file:
-            file.seek(self.offset)
-            file.readinto(features.data)
+        try:
+            with self.path.open("rb") as file:
+                file.seek(self.offset)
+                file.readinto(features.data)
+        except OSError as error:
+            raise DamagedShardError(self.path, str(error.strerror)) from error
         if _checksum(self.content_hash, features) != self.checksum:
             raise DamagedShardError(self.path, f"the row of {self.video_id} fails its checksum")
         return features
@@ -78,6 +81,10 @@ def write_shard(folder: Path, spec: Spec, rows: Sequence[Row]) -> None:
         shard["damaged_frames"] = np.array([row.damaged_frames for row in rows], "<u4")
     with publishing(folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.h5") as file:
         file.write(image.getbuffer())
+
+
+def find_shards(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*.h5") if path.is_file())
 
 
 def index_shard(path: Path, spec: Spec) -> list[StoredRow]:

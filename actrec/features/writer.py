@@ -4,15 +4,20 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from actrec.errors import ActrecError
-from actrec.features.reader import Stream, is_store
-from actrec.features.shards import DamagedShardError, Row, write_shard
+from actrec.features.reader import is_store
+from actrec.features.shards import DamagedShardError, Row, find_shards, index_shard, write_shard
 from actrec.features.spec import CATALOGUE, FAILURES, FORMAT, SPEC, WEIGHTS, Catalogue, Source, Spec
 from actrec.files import publish_copy, read_record, require_ours_or_empty, sweep, write_record
 from actrec.progress import log
+from actrec.segments import recording_of
+
+if TYPE_CHECKING:
+    from actrec.team import Team
 
 SHARD_VIDEOS = 256
 SHARD_SECONDS = 60
@@ -28,34 +33,31 @@ class StoreWriter:
         self._waiting: dict[Spec, list[Row]] = {}
         self._flushed_at = time.monotonic()
 
-    def stored(self, spec: Spec) -> set[str]:
-        """The content hashes that have a sound row. A damaged shard gives up its sound rows first."""
+    def stored(self, spec: Spec, team: "Team") -> set[str]:
+        """The content hashes that have a sound row. Each rank checks a share of the shards."""
         folder = self.path / spec.key
-        stream = Stream(folder, spec)
-        damage = stream.damage(verify=True)
-        for path in damage:
-            log.warning("%s is damaged: extracting what it lost again.", path)
-            sound = []
-            for row in stream.shards.get(path, []):
-                with suppress(DamagedShardError):
-                    sound.append(Row(row.video_id, row.content_hash, row.damaged_frames, row.read()))
-            if sound:
-                write_shard(folder, spec, sound)
-            with suppress(FileNotFoundError):  # Another extraction was quicker.
-                path.replace(path.with_suffix(".damaged"))
-        return set((Stream(folder, spec) if damage else stream).rows)
+        shards = team.once(lambda: [path.name for path in find_shards(folder)])
+
+        def own_rows() -> list[str]:
+            return [digest for name in team.share(shards) for digest in _sound_rows(folder / name, spec)]
+
+        return {digest for rows in team.each(own_rows) for digest in rows}
 
     def require_same_folder(self, videos: Mapping[str, Source]) -> None:
         """Videos may come, go, change and be renamed, but another collection would hide this one."""
-        known = {source.content_hash for source in self.videos.values()}
-        same_content = sum(source.content_hash in known for source in videos.values())
-        same_names = len(videos.keys() & self.videos.keys())
-        fewer, more = sorted([len(videos), len(self.videos)])
+        given, held = (
+            {recording_of(name): recording_of(source.content_hash) for name, source in sources.items()}
+            for sources in (videos, self.videos)
+        )
+        known = set(held.values())
+        same_content = sum(digest in known for digest in given.values())
+        same_names = len(given.keys() & held.keys())
+        fewer, more = sorted([len(given), len(held)])
         # Two collections of numbered clips share many names, so names count only where most are shared.
         if same_content < fewer / 2 and same_names < more * 3 / 4:
             raise ActrecError(
-                f"{self.path} holds {len(self.videos)} videos of another folder: only {same_content} of "
-                f"these {len(videos)} are among them. Give --out a new folder."
+                f"{self.path} holds {len(held)} videos of another folder: only {same_content} of "
+                f"these {len(given)} are among them. Give --out a new folder."
             )
 
     def begin(self, videos: Mapping[str, Source], specs: Sequence[Spec]) -> None:
@@ -78,14 +80,34 @@ class StoreWriter:
         rows = self._waiting.setdefault(spec, [])
         rows.append(Row(video_id, self.videos[video_id].content_hash, damaged_frames, features))
         if len(rows) >= SHARD_VIDEOS or time.monotonic() - self._flushed_at > SHARD_SECONDS:
-            self._flush()
+            self.flush()
 
     def finish(self, failures: Mapping[str, str]) -> None:
-        self._flush()
+        self.flush()
         write_record(self.path / FAILURES, dict(failures))
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         while self._waiting:
             spec, rows = self._waiting.popitem()
             write_shard(self.path / spec.key, spec, rows)
         self._flushed_at = time.monotonic()
+
+
+def _sound_rows(path: Path, spec: Spec) -> list[str]:
+    """A shard's content hashes. A damaged one gives up its sound rows to a new shard, and is set aside."""
+    rows = None
+    with suppress(DamagedShardError):
+        rows = index_shard(path, spec)
+        for row in rows:
+            row.read()
+        return [row.content_hash for row in rows]
+    log.warning("%s is damaged: extracting what it lost again.", path)
+    sound = []
+    for row in rows or ():
+        with suppress(DamagedShardError):
+            sound.append(Row(row.video_id, row.content_hash, row.damaged_frames, row.read()))
+    if sound:
+        write_shard(path.parent, spec, sound)
+    with suppress(FileNotFoundError):  # Another extraction was quicker.
+        path.replace(path.with_suffix(".damaged"))
+    return [row.content_hash for row in sound]

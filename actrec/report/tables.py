@@ -52,14 +52,15 @@ def latex(table: Table) -> Iterator[str]:
     yield from (r"\hline", r"\end{tabular}", "")
 
 
-def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+def csv_line(row: Sequence[object]) -> str:
     """A spreadsheet would run text that starts like a formula, so such text gets a leading apostrophe."""
     text = io.StringIO()
-    csv.writer(text).writerows(
-        [re.sub(r"^(?=[\s=+@-])", "'", value) if isinstance(value, str) else value for value in row]
-        for row in rows
-    )
-    write_text(path, text.getvalue())
+    csv.writer(text).writerow(re.sub(r"^(?=[\s=+@-])", "'", v) if isinstance(v, str) else v for v in row)
+    return text.getvalue().removesuffix("\r\n")
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    write_text(path, "".join(f"{csv_line(row)}\r\n" for row in rows))
 
 
 def write_tables(folder: Path, tables: Sequence[Table], method: str) -> None:

@@ -10,7 +10,6 @@ from rich.filesize import decimal
 from actrec.progress import clock
 
 if TYPE_CHECKING:
-    from actrec.classifier import Prediction
     from actrec.evaluation import Evaluation
     from actrec.extract.job import Extraction
     from actrec.features.inspection import StoreSummary
@@ -41,7 +40,8 @@ def store_lines(summary: StoreSummary) -> Iterator[str]:
 
 
 def training_lines(metrics: Metrics) -> Iterator[str]:
-    yield f"Validation: {metrics.val or 'too few groups to hold any out'}"
+    then = ", which were then trained on too" * metrics.training.refitted
+    yield f"Validation: {metrics.val or 'too few groups to hold any out'}{then}"
     yield f"Test: {metrics.test or 'not scored'}"
     if metrics.missing_videos:
         yield f"{len(metrics.missing_videos)} videos were missing or unreadable; metrics.json lists them."
@@ -62,11 +62,6 @@ def evaluation_lines(result: Evaluation) -> Iterator[str]:
         yield f"{count} videos have a training video's name but other bytes, and were scored as new."
     yield from _duplicates(result.duplicates_across_split)
     yield from (f"Not scored: {name}: {cause}" for name, cause in result.failures.items())
-
-
-def prediction_line(prediction: Prediction) -> str:
-    best = ", ".join(f"{name} {share:.0%}" for name, share in list(prediction.scores.items())[:3])
-    return f"{prediction.video}: {prediction.label} ({best})"
 
 
 def _duplicates(count: int) -> Iterator[str]:

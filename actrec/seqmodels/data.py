@@ -11,8 +11,8 @@ from actrec.datasets import Example
 from actrec.errors import ActrecError
 from actrec.features import FeatureStore, Kind, Stream
 from actrec.hardware import Hardware
-from actrec.training.loop import Inputs
 from actrec.training.metrics import class_numbers
+from actrec.training.scoring import Inputs
 
 
 def as_inputs(features: Mapping[Kind, Tensor]) -> Inputs:
@@ -48,7 +48,7 @@ class StoredVideos:
                 for kind, values in self._read(rows).items():
                     self._resident[kind][rows] = values
 
-    def batches(self, rows: Sequence[np.ndarray], rng: np.random.Generator | None = None) -> Iterator[Inputs]:
+    def batches(self, rows: Sequence[np.ndarray], seed: int | None = None) -> Iterator[Inputs]:
         if self._resident:
             for batch in rows:
                 index = self._hardware.send(torch.from_numpy(batch))
@@ -86,3 +86,19 @@ def usable_videos(
         )
     failures = {name: cause for name, cause in store.failures.items() if name not in videos}
     return videos, failures | dict.fromkeys(unfinished, "`actrec extract` has not finished it")
+
+
+def choose_streams(store: FeatureStore, names: dict[Kind, str | None]) -> list[Stream]:
+    streams = []
+    for kind, name in names.items():
+        if name is None:
+            streams += [stream for stream in store.latest if stream.spec.kind == kind]
+        elif name.lower() != "none":
+            streams.append(stream := store.stream(name))
+            if stream.spec.kind != kind:
+                raise ActrecError(f"{name} is no {kind} stream. Give it as --{stream.spec.kind}.")
+    if not streams:
+        raise ActrecError(
+            f"No stream is left. Name one with --appearance or --motion: {', '.join(store.streams)}."
+        )
+    return streams

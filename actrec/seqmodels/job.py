@@ -1,22 +1,24 @@
 """`actrec train-seq`: train a sequence model on a store. No video is opened."""
 
+import math
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from actrec.datasets import make_split
-from actrec.errors import ActrecError
-from actrec.features import FeatureStore, Kind, Stream
-from actrec.files import publish_link
+from actrec.features import FeatureStore
 from actrec.hardware import choose_hardware
 from actrec.progress import log
 from actrec.report.run_page import write_run_report
-from actrec.seqmodels.data import StoredVideos, usable_videos
+from actrec.seqmodels.data import StoredVideos, choose_streams, usable_videos
 from actrec.seqmodels.models import ModelName, SequenceClassifier
 from actrec.seqmodels.recipes import seq_recipe
 from actrec.seqmodels.statistics import fit_probe, fit_scales
-from actrec.training.loop import Videos, fit, seeded
+from actrec.training.loop import fit, seeded
 from actrec.training.metrics import Metrics, Training
 from actrec.training.recipe import overridden
 from actrec.training.runs import Run, plan_run
+from actrec.training.scoring import Videos
 
 
 def train_seq(
@@ -44,7 +46,7 @@ def train_seq(
     `appearance` and `motion` name streams of the store, and "none" leaves one out. By default they are
     those of the latest extraction.
     """
-    hardware = choose_hardware(device, precision)
+    hardware = choose_hardware(device, precision, shared=True)
     features = store if isinstance(store, FeatureStore) else FeatureStore(store)
     streams = choose_streams(features, {"appearance": appearance, "motion": motion})
     videos, unusable = usable_videos(features, streams, refuse_unfinished=not labels and not allow_missing)
@@ -55,23 +57,32 @@ def train_seq(
     config, settings = seq_recipe(recipe, model, len(parts.train))
     config = overridden(config, hidden=hidden)
     settings = overridden(settings, epochs=epochs, lr=lr, batch_size=batch_size)
+    if parts.val_is_given:
+        settings = replace(settings, refit_share=0.0)
     specs = [stream.spec for stream in streams]
     with seeded(hardware, seed):
         network = SequenceClassifier.for_streams(config, specs, len(parts.classes)).to(hardware.device)
 
     run = Run(out)
-    run.claim(plan := plan_run(config, settings, parts, seed=seed, split=split, streams=specs))
-    for stream in streams:
-        if stream.weights and not run.backbone_weights(stream.spec).exists():
-            publish_link(stream.weights, run.backbone_weights(stream.spec))
+    plan = plan_run(config, settings, parts, seed=seed, split=split, streams=specs)
+    hardware.team.once(lambda: run.claim(plan, streams))
+
+    probe = None if network.body else network.shortcut
+    loop = partial(fit, network, seed=seed, hardware=hardware, capturable=True)
 
     def learn(train: Videos, val: Videos | None) -> Training:
         fit_scales(network, train)
-        if network.shortcut and not network.body:
-            return fit_probe(network, network.shortcut, train, val)
-        return fit(
-            network, train, val, recipe=settings, seed=seed, hardware=hardware, checkpoint=run.checkpoint
-        )
+        if probe:
+            return fit_probe(network, probe, train, val)
+        return loop(train, val, recipe=settings, checkpoint=run.checkpoint, logs=run.logs)
+
+    def refit(both: Videos, chosen: Training) -> None:
+        if probe:
+            fit_probe(network, probe, both, None, chosen.inverse_regularisation)
+        else:
+            epochs = math.ceil(settings.refit_share * (chosen.chosen_epoch or 1))
+            shorter = replace(settings, epochs=epochs, refit_share=0.0)
+            loop(both, None, recipe=shorter, checkpoint=run.refit_checkpoint)
 
     log.info("Training %s on %s", model, " + ".join(spec.name for spec in specs))
     metrics = run.complete(
@@ -79,24 +90,9 @@ def train_seq(
         parts,
         load=lambda examples: StoredVideos(streams, examples, parts.classes, hardware),
         learn=learn,
+        refit=refit if settings.refit_share else None,
         hardware=hardware,
         test=test,
     )
-    write_run_report(run.folder, plan, metrics)
+    hardware.team.once(lambda: write_run_report(run.folder, plan, metrics))
     return metrics
-
-
-def choose_streams(store: FeatureStore, names: dict[Kind, str | None]) -> list[Stream]:
-    streams = []
-    for kind, name in names.items():
-        if name is None:
-            streams += [stream for stream in store.latest if stream.spec.kind == kind]
-        elif name.lower() != "none":
-            streams.append(stream := store.stream(name))
-            if stream.spec.kind != kind:
-                raise ActrecError(f"{name} is no {kind} stream. Give it as --{stream.spec.kind}.")
-    if not streams:
-        raise ActrecError(
-            f"No stream is left. Name one with --appearance or --motion: {', '.join(store.streams)}."
-        )
-    return streams

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from actrec.errors import ActrecError, require_choice
 from actrec.features import Spec
-from actrec.hardware import working_dtype
 from actrec.seqmodels.recurrence import Attention, AttentiveLstm, State, dropout
+from actrec.seqmodels.shortcut import Probe, Shortcut, Standardise, ramp
 
 ModelName = Literal["probe", "basic", "bilstm", "spatial", "racnn"]
 Prepared = tuple[Tensor | None, Tensor | None, Tensor]
@@ -19,6 +19,7 @@ Prepared = tuple[Tensor | None, Tensor | None, Tensor]
 # Weights on backbone features start near zero. With fewer videos than channels, training would never
 # correct most of a random start, and new videos would meet it.
 _FEATURE_GAIN = 0.03
+_MAX_WIDTH = 16_384
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,24 +38,9 @@ class SeqConfig:
 
     def __post_init__(self) -> None:
         require_choice("model", self.model, get_args(ModelName))
-        if self.hidden < 1:
-            raise ActrecError(f"hidden is {self.hidden}. Give a number above zero.")
-
-
-class Standardise(nn.Module):
-    """Also brings stored float16 to the precision that the model runs in."""
-
-    shift: Tensor
-    scale: Tensor
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.register_buffer("shift", torch.zeros(width))
-        self.register_buffer("scale", torch.ones(width))
-
-    def forward(self, x: Tensor) -> Tensor:
-        dtype = working_dtype(self.scale)
-        return x.to(dtype, copy=True).sub_(self.shift.to(dtype)).mul_(self.scale.to(dtype))
+        for name in "hidden", "attention_width":
+            if not 0 < getattr(self, name) <= _MAX_WIDTH:
+                raise ActrecError(f"{name} is {getattr(self, name)}. Give 1 to {_MAX_WIDTH}.")
 
 
 class _Basic(nn.Module):
@@ -149,38 +135,6 @@ def _both_ways(x_BTX: Tensor) -> Tensor:
     return torch.stack([x_TBX, x_TBX.flip(0)])
 
 
-class Shortcut(nn.Module):
-    """A linear map of each channel's mean over time and, unless it is the probe, its maximum and trend."""
-
-    def __init__(self, *, classes: int, cube: int, motion: int, probe: bool) -> None:
-        super().__init__()
-        self.probe = probe
-        # What is added to noise of one strength is trusted in proportion to its size.
-        self.emphasis = [1.0] * (cube + motion)
-        if not probe:
-            channels = [0.5 if motion else 1.0] * cube + [1.0] * motion
-            self.emphasis = [statistic * channel for statistic in (0.7, 0.7, 0.5) for channel in channels]
-        self.standardise = Standardise(len(self.emphasis))
-        self.linear = nn.Linear(len(self.emphasis), classes)
-        for parameter in self.linear.parameters():
-            nn.init.zeros_(parameter)
-
-    def summarise(self, pooled_BTX: Tensor) -> Tensor:
-        x_BTX = pooled_BTX.to(self.linear.weight.dtype)
-        if self.probe:
-            return x_BTX.mean(1)
-        return torch.cat([x_BTX.mean(1), x_BTX.amax(1), (x_BTX * _ramp(x_BTX)).mean(1)], -1)
-
-    def forward(self, pooled_BTX: Tensor, noise: float) -> Tensor:
-        summary = self.standardise(self.summarise(pooled_BTX))
-        return self.linear(summary + noise * torch.randn_like(summary) if noise else summary)
-
-
-def _ramp(x_BTX: Tensor) -> Tensor:
-    """A straight line through time, with a mean of zero and a deviation of about one."""
-    return torch.linspace(-1.6, 1.6, x_BTX.shape[1], dtype=x_BTX.dtype, device=x_BTX.device)[:, None]
-
-
 class SequenceClassifier(nn.Module):
     """Logits from cubes (B, T, 7, 7, D) and motion vectors (B, T, X). A stream of width 0 is None."""
 
@@ -193,9 +147,9 @@ class SequenceClassifier(nn.Module):
         )
         if self.body:
             self.head = nn.Linear(self.body.width, classes)
-        self.shortcut = None
-        if probe or config.shortcut:
-            self.shortcut = Shortcut(classes=classes, cube=cube, motion=motion, probe=probe)
+        self.shortcut = Probe(classes, [1.0] * (cube + motion)) if probe else None
+        if config.shortcut and not probe:
+            self.shortcut = Shortcut(classes, cube=cube, motion=motion)
 
     @classmethod
     def for_streams(cls, config: SeqConfig, streams: Sequence[Spec], classes: int) -> "SequenceClassifier":
@@ -210,7 +164,7 @@ class SequenceClassifier(nn.Module):
         parts = None if cubes is None else (cubes.sum(2) / cubes.shape[2]).to(cubes.dtype), motion
         return cubes, motion, torch.cat([part for part in parts if part is not None], -1)
 
-    def forward(self, cubes: Tensor | None, motion: Tensor | None) -> Tensor:
+    def forward(self, cubes: Tensor | None = None, motion: Tensor | None = None) -> Tensor:
         prepared = self.prepare(cubes, motion)
         noise, share = (self.config.noise, self.config.dropout) if self.training else (0, 0)
         logits = [self.shortcut(prepared[2], 2 * noise)] if self.shortcut else []
@@ -225,7 +179,7 @@ def _disturb(
 ) -> Prepared:
     """Give each channel a random level, trend and jitter. A recurrence would average jitter alone away."""
     level, trend = (torch.randn_like(pooled_BTX[:, :1]) for _ in range(2))
-    added_BTX = noise * (3 * level + trend * _ramp(pooled_BTX) + 3 * torch.randn_like(pooled_BTX))
+    added_BTX = noise * (3 * level + trend * ramp(pooled_BTX) + 3 * torch.randn_like(pooled_BTX))
     return (
         None if cubes_BTRD is None else cubes_BTRD.add_(added_BTX[:, :, None, : cubes_BTRD.shape[-1]]),
         None if motion_BTX is None else motion_BTX + added_BTX[..., -motion_BTX.shape[-1] :],

@@ -44,4 +44,5 @@ def seq_recipe(name: str, model: ModelName, videos: int) -> tuple[SeqConfig, Rec
         weight_decay=0.05,
         label_smoothing=0.1,
         max_gradient_norm=1.0,
+        refit_share=0.5,
     )

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from actrec.datasets import Example, source_of, stem_of
+from actrec.segments import recording_of
 from actrec.training.runs import Origin, Plan
 
 _SAME_COLLECTION = 0.9
@@ -36,6 +37,10 @@ def trained_stems(plan: Plan[Any]) -> set[str]:
 def _marks(videos: Mapping[str, Origin | Example]) -> set[str]:
     marks = set()
     for name, video in videos.items():
-        named_group = None if video.group == name else video.group
-        marks |= {mark.casefold() for mark in (video.content_hash, source_of(name), named_group) if mark}
+        named_group = None if video.group == recording_of(name) else video.group
+        marks |= {
+            mark.casefold()
+            for mark in (recording_of(video.content_hash), source_of(name), named_group)
+            if mark
+        }
     return marks

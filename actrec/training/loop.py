@@ -1,87 +1,46 @@
 """The training loop.
 
-All randomness of an epoch comes from the seed and the epoch's number, so a resumed run repeats an
+All randomness of a step comes from the seed and the step's place in the run, so a resumed run repeats an
 unbroken one without saving any generator.
 """
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import nn
 
 from actrec.errors import ActrecError
-from actrec.files import publishing
 from actrec.hardware import Hardware
 from actrec.progress import log, progress
-from actrec.training.metrics import Epoch, Scores, Training, score
+from actrec.training.board import board
+from actrec.training.gradients import Gradients
+from actrec.training.metrics import Epoch, Training
 from actrec.training.recipe import Recipe
+from actrec.training.scoring import Videos, score_model
+from actrec.training.state import TrainingState, best_epoch
 
-Inputs = tuple[Tensor | None, ...]
-
-CHECKPOINT_EVERY_S = 20
 _STEPS_BETWEEN_CHECKS = 20
 
 
-class Videos(Protocol):
-    """Labelled videos as a model's inputs."""
-
-    @property
-    def ids(self) -> Sequence[str]: ...
-
-    @property
-    def labels(self) -> np.ndarray: ...
-
-    @property
-    def scoring_batch_size(self) -> int: ...
-
-    def batches(self, rows: Sequence[np.ndarray], rng: np.random.Generator | None = None) -> Iterator[Inputs]:
-        """The inputs of each array of rows, on the device. With `rng` they are drawn for training."""
-        ...
-
-
 @contextmanager
-def seeded(hardware: Hardware, *entropy: int) -> Iterator[np.random.Generator]:
+def seeded(hardware: Hardware, *entropy: int) -> Iterator[None]:
     """Seed torch for a block, and give the caller its own generators back afterwards."""
     if min(entropy) < 0:
         raise ActrecError(f"The seed is {min(entropy)}. Give zero or more.")
-    rng = np.random.default_rng(entropy)
-    devices = [] if hardware.on_cpu else range(torch.accelerator.device_count())
-    with torch.random.fork_rng(devices, device_type=hardware.device.type):
-        seed = int(rng.integers(2**63))
-        (torch.default_generator.manual_seed if hardware.on_cpu else torch.manual_seed)(seed)
-        yield rng
-
-
-def probabilities(model: nn.Module, inputs: Inputs, hardware: Hardware) -> np.ndarray:
-    with torch.no_grad(), hardware.autocast():
-        shares = model.eval()(*inputs).float().softmax(-1).cpu().numpy()
-    if not np.isfinite(shares).all():
-        raise ActrecError(
-            "The model's scores are not finite. Try --precision fp32, or train with a lower --lr."
-        )
-    return shares
-
-
-def in_order(videos: Videos) -> Iterator[Inputs]:
-    count, size = len(videos.labels), videos.scoring_batch_size
-    return videos.batches(np.split(np.arange(count), range(size, count, size)))
-
-
-def score_model(model: nn.Module, videos: Videos, hardware: Hardware) -> Scores:
-    outputs = []
-    with progress("Scoring", len(videos.labels)) as advance:
-        for inputs in in_order(videos):
-            outputs.append(probabilities(model, inputs, hardware))
-            advance(len(outputs[-1]))
-    return score(np.concatenate(outputs), videos.labels, videos.ids)
+    seed, device = int(np.random.default_rng(entropy).integers(2**63)), hardware.device
+    with torch.random.fork_rng([] if hardware.on_cpu else [device], device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.default_generators[device.index].manual_seed(seed)
+        elif device.type == "mps":
+            torch.mps.manual_seed(seed)
+        yield
 
 
 def fit(
@@ -93,18 +52,24 @@ def fit(
     seed: int,
     hardware: Hardware,
     checkpoint: Path,
+    logs: Path | None = None,
+    capturable: bool = False,
 ) -> Training:
-    """Train, or go on from `checkpoint`, and leave the model with the weights of its best epoch."""
-    trainer = _Trainer(model, recipe, hardware)
-    if checkpoint.exists():
-        trainer.restore(checkpoint)
-        log.info("Resuming after epoch %d", len(trainer.history))
-    first, saved_at = len(trainer.history), -math.inf
-    with progress("Training", (recipe.epochs - first) * len(train.labels)) as advance:
-        for number in range(first, recipe.epochs):
-            with seeded(hardware, seed, number + 1) as rng:
-                epoch = trainer.train_epoch(train, number, rng, advance)
-            line = f"Epoch {number + 1}/{recipe.epochs}: loss {epoch.loss:.3f}, top-1 {epoch.top1:.1%}"
+    """Train, or go on from `checkpoint`, and leave the model with the weights of its best epoch.
+
+    A `capturable` model has a pass that a CUDA graph can replay.
+    """
+    trainer = _Trainer(model, train, recipe, seed, hardware, checkpoint, capturable)
+    state = trainer.state
+    if hardware.team.once(checkpoint.exists):
+        state.restore(checkpoint)
+        log.info("Resuming at step %d of epoch %d", state.underway.steps + 1, len(state.history) + 1)
+    first = len(state.history)
+    left = (recipe.epochs - first) * len(train.labels) - sum(map(len, trainer.rows()[: state.underway.steps]))
+    with progress("Training", left) as advance, board(logs if hardware.team.leads else None, first) as plot:
+        for number in range(first + 1, recipe.epochs + 1):
+            epoch = trainer.train_epoch(advance)
+            line = f"Epoch {number}/{recipe.epochs}: loss {epoch.loss:.3f}, top-1 {epoch.top1:.1%}"
             if val:
                 scores = score_model(model, val, hardware)
                 epoch = replace(
@@ -115,101 +80,88 @@ def fit(
                 )
                 line += f"; validation loss {scores.loss:.3f}, top-1 {scores.top1:.1%}"
             log.info("%s (%.1f s, %.1f waiting for data)", line, epoch.seconds, epoch.data_wait_seconds)
-            trainer.record(epoch)
-            if time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
-                trainer.save(checkpoint)
-                saved_at = time.monotonic()
-    model.load_state_dict(trainer.best)
-    return Training(epochs=tuple(trainer.history), chosen_epoch=_best_epoch(trainer.history))
-
-
-def _best_epoch(history: Sequence[Epoch]) -> int:
-    """Counted from 1: the latest that is within a standard error of the best on the validation videos.
-
-    On a few dozen videos, the very best is mostly a lucky epoch from before the rate came down.
-    """
-    bar = max((epoch.val_top1 or 0) - (epoch.val_standard_error or 0) for epoch in history)
-    return max(number for number, epoch in enumerate(history, 1) if (epoch.val_top1 or 0) >= bar)
+            state.record(epoch)
+            plot(number, epoch)
+    if recipe.refit_share and hardware.team.leads:  # A refit that is resumed starts from here.
+        state.save(checkpoint)
+    model.load_state_dict(state.best)
+    return Training(epochs=tuple(state.history), chosen_epoch=best_epoch(state.history))
 
 
 class _Trainer:
-    """All that a checkpoint holds."""
+    def __init__(
+        self,
+        model: nn.Module,
+        train: Videos,
+        recipe: Recipe,
+        seed: int,
+        hardware: Hardware,
+        checkpoint: Path,
+        capturable: bool,
+    ) -> None:
+        self.model, self.train, self.recipe, self.seed = model, train, recipe, seed
+        self.hardware, self.checkpoint = hardware, checkpoint
+        self.gradients = Gradients(model, hardware, recipe.label_smoothing, capturable=capturable)
+        self.state = TrainingState(model, recipe.optimizer_for(model), self.gradients.scaler)
 
-    def __init__(self, model: nn.Module, recipe: Recipe, hardware: Hardware) -> None:
-        self.model, self.recipe, self.hardware = model, recipe, hardware
-        self.optimizer = recipe.optimizer_for(model)
-        self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
-        self.history: list[Epoch] = []
-        self.best: dict[str, Tensor] = {}
+    @property
+    def _epoch_seed(self) -> int:
+        return int(np.random.default_rng([self.seed, len(self.state.history) + 1]).integers(2**63))
 
-    def train_epoch(
-        self, train: Videos, number: int, rng: np.random.Generator, advance: Callable[[int], None]
-    ) -> Epoch:
-        count = len(train.labels)
-        # Batches of nearly equal size: a last one of a single video would be a noisy step.
-        rows = np.array_split(rng.permutation(count), math.ceil(count / self.recipe.batch_size))
-        totals, waited = torch.zeros(2, device=self.hardware.device), 0.0
+    def rows(self) -> list[np.ndarray]:
+        """This epoch's batches, of nearly equal size: a last one of a single video would be a noisy step."""
+        count = len(self.train.labels)
+        order = np.random.default_rng(self._epoch_seed).permutation(count)
+        return np.array_split(order, math.ceil(count / self.recipe.batch_size))
+
+    def train_epoch(self, advance: Callable[[int], None]) -> Epoch:
+        team, now, rows, seed = self.hardware.team, self.state.underway, self.rows(), self._epoch_seed
+        now.totals = now.totals.to(self.hardware.device)
+        coming = rows[now.steps :]
+        # A rank with no video of its own in a batch still has to take part in the sum of the gradients.
+        own = [team.share(batch) if team.rank < len(batch) else batch[:1] for batch in coming]
         self.model.train()
-        start = ready = time.perf_counter()
-        for step, (inputs, batch) in enumerate(zip(train.batches(rows, rng), rows, strict=True)):
-            waited += time.perf_counter() - ready
-            labels = self.hardware.send(torch.from_numpy(train.labels[batch]))
-            totals += self._step(inputs, labels, self.recipe.rate(number, (step + 0.5) / len(rows)))
-            if step % _STEPS_BETWEEN_CHECKS == 0:  # Reading a value makes an accelerator wait.
-                self._require_finite([totals], number)
+        ready = time.perf_counter()
+        for batch, share, inputs in zip(coming, own, self.train.batches(own, seed), strict=False):
+            now.data_wait_seconds += time.perf_counter() - ready
+            labels = self.train.labels[share] if team.rank < len(batch) else np.array([-1])
+            with seeded(self.hardware, seed, now.steps + 1, team.rank):
+                totals = self.gradients(inputs, self.hardware.send(torch.from_numpy(labels)), len(batch))
+            self._update(self.recipe.rate(len(self.state.history), (now.steps + 0.5) / len(rows)))
+            now.totals += team.total(totals)
+            now.steps += 1
+            if now.steps % _STEPS_BETWEEN_CHECKS == 1:  # Reading a value makes an accelerator wait.
+                self._require_finite()
             advance(len(batch))
+            now.seconds += time.perf_counter() - ready
+            if team.leads and self.state.save_is_due:
+                self._require_finite(*self.model.state_dict().values())
+                self.state.save(self.checkpoint)
             ready = time.perf_counter()
-        self._require_finite([totals, *self.model.state_dict().values()], number)
-        loss, top1 = (totals / count).tolist()
-        return Epoch(loss=loss, top1=top1, seconds=time.perf_counter() - start, data_wait_seconds=waited)
+        for name, statistic in self.model.named_buffers() if team.size > 1 else ():
+            if name.endswith(("running_mean", "running_var")):  # Each rank has tracked its own videos.
+                team.total(statistic).div_(team.size)
+        self._require_finite(*self.model.state_dict().values())
+        loss, top1 = (now.totals / len(self.train.labels)).tolist()
+        seconds = now.seconds + time.perf_counter() - ready
+        return Epoch(loss=loss, top1=top1, seconds=seconds, data_wait_seconds=now.data_wait_seconds)
 
-    def _step(self, inputs: Inputs, labels: Tensor, rate: float) -> Tensor:
-        """One update. Gives the batch's summed loss and its count of right answers."""
-        with self.hardware.autocast():
-            logits = self.model(*inputs).float()
-        loss = F.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
-        self.scaler.scale(loss).backward()
+    def _update(self, rate: float) -> None:
+        optimizer, scaler = self.state.optimizer, self.state.scaler
         if self.recipe.max_gradient_norm:
-            self.scaler.unscale_(self.optimizer)
+            scaler.unscale_(optimizer)
             nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.max_gradient_norm)
-        for group in self.optimizer.param_groups:
+        for group in optimizer.param_groups:
             group["lr"] = rate * group["factor"]
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        self.optimizer.zero_grad()
-        return torch.stack([loss.detach() * len(labels), (logits.argmax(-1) == labels).sum()])
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
 
-    def _require_finite(self, tensors: Sequence[Tensor], number: int) -> None:
-        if not torch.stack([tensor.detach().sum().float() for tensor in tensors]).isfinite().all():
+    def _require_finite(self, *weights: torch.Tensor) -> None:
+        sums = [tensor.sum().float() for tensor in (self.state.underway.totals, *weights)]
+        if not torch.stack(sums).isfinite().all():
             raise ActrecError(
-                f"The loss stopped being finite in epoch {number + 1}; the last good checkpoint, if any, "
-                f"is kept. Train into a new --out with --lr below {self.recipe.lr:g}, or --precision fp32."
+                f"The loss stopped being finite in epoch {len(self.state.history) + 1}; the last good "
+                f"checkpoint, if any, is kept. Train into a new --out with --lr below {self.recipe.lr:g}, "
+                "or --precision fp32."
             )
-
-    def record(self, epoch: Epoch) -> None:
-        self.history.append(epoch)
-        if _best_epoch(self.history) == len(self.history):
-            self.best = {name: value.clone() for name, value in self.model.state_dict().items()}
-
-    def save(self, path: Path) -> None:
-        state = {
-            "model": self.model.state_dict(),
-            "optimizer": self.optimizer.state_dict(),
-            "scaler": self.scaler.state_dict(),
-            "history": [asdict(epoch) for epoch in self.history],
-            "best": self.best,
-        }
-        with publishing(path) as file:
-            torch.save(state, file)
-
-    def restore(self, path: Path) -> None:
-        try:
-            state = torch.load(path, map_location="cpu", weights_only=True)
-            self.model.load_state_dict(state["model"])
-            self.optimizer.load_state_dict(state["optimizer"])
-            self.scaler.load_state_dict(state["scaler"] or self.scaler.state_dict())
-            self.history, self.best = [Epoch(**epoch) for epoch in state["history"]], state["best"]
-        except Exception as error:  # Damage makes the unpickler raise almost anything.
-            raise ActrecError(
-                f"{path} is damaged ({type(error).__name__}). Delete it to train from the start."
-            ) from error

@@ -63,6 +63,8 @@ class Training:
     epochs: tuple[Epoch, ...] = ()
     chosen_epoch: int | None = None
     inverse_regularisation: float | None = None
+    refitted: bool = False
+    """Whether the validation videos were trained on too, after they had been scored."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,6 +26,8 @@ class Recipe:
     max_gradient_norm: float | None = None
     head_lr_factor: float = 1.0
     """How much faster than the rest a model's `head` learns."""
+    refit_share: float = 0.0
+    """The share of the chosen epochs for which training then goes on, with the validation videos added."""
 
     def __post_init__(self) -> None:
         for name in "lr", "epochs", "batch_size":
@@ -48,10 +50,10 @@ class Recipe:
             factor = self.head_lr_factor if name.startswith("head.") else 1.0
             groups.setdefault((factor, 0.0 if exempt else self.weight_decay), []).append(parameter)
         options = [{"params": members, "factor": f, "weight_decay": d} for (f, d), members in groups.items()]
+        if self.optimizer == "sgd":  # Fused, its momentum starts as garbage when fp16 skips the first step.
+            return torch.optim.SGD(options, self.lr, momentum=0.9, nesterov=True, foreach=True)
         # On MPS, the fused kernels of older releases ignore fp16's loss scale.
         fused = not next(model.parameters()).is_mps
-        if self.optimizer == "sgd":
-            return torch.optim.SGD(options, self.lr, momentum=0.9, nesterov=True, fused=fused)
         return torch.optim.Adam(
             options, self.lr, decoupled_weight_decay=self.optimizer == "adamw", fused=fused
         )

@@ -1,8 +1,9 @@
 """Finding videos, decoding them and choosing their frames. Nothing here imports torch."""
 
-from actrec.video.files import content_hash, find_videos, stamp
+from actrec.video.decord import require_decoder
+from actrec.video.files import content_hash, find_videos, paths_of, split_path, stamp
 from actrec.video.pool import DecodePool
-from actrec.video.reading import read_clips, read_frames
+from actrec.video.reading import duration_s, read_clips, read_frames
 from actrec.video.sampling import STEPS
 from actrec.video.views import Frames, Sampled, View, sample_views
 
@@ -13,9 +14,13 @@ __all__ = [
     "Sampled",
     "View",
     "content_hash",
+    "duration_s",
     "find_videos",
+    "paths_of",
     "read_clips",
     "read_frames",
+    "require_decoder",
     "sample_views",
+    "split_path",
     "stamp",
 ]

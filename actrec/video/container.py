@@ -1,6 +1,7 @@
 """Opening a video file, and what its packets tell without being decoded."""
 
 from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from actrec.errors import VideoError
-from actrec.video.limits import MAX_FRAME_PIXELS
+from actrec.video.limits import MAX_FRAME_PIXELS, MAX_FRAMES
 from actrec.video.sampling import SECOND_US
+from actrec.video.worker import beat
 
 DEFAULT_FPS = 25
 DECODER_OPTIONS: dict[str, Any] = {"max_pixels": str(MAX_FRAME_PIXELS)}
@@ -37,7 +39,7 @@ _PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails | Dispositio
 class Timeline:
     """The frames that a stream's packets promise, in the order shown."""
 
-    edges_us: list[int]  # when each frame starts, then when the last ends
+    edges_us: Sequence[int]  # when each frame starts, then when the last ends
     pts: np.ndarray  # each frame's timestamp; empty unless a seek can rely on them
     key_frames: np.ndarray  # the frames at which decoding can start afresh
 
@@ -101,16 +103,19 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Timeline:
     stamps, key_stamps = array("q"), array("q")
     packet_count = frame_count = 0
     first = last = latest = None
-    end_s = 0.0
+    end_s, promised = 0.0, len(stream.index_entries)
     # Matroska and FLV state one duration, that of their longest stream.
     timed = _format(container) in ("matroska", "flv")
     try:
         for packet in container.demux() if timed else container.demux(stream):
+            beat()
             if timed and packet.pts is not None and packet.time_base:
                 end_s = max(end_s, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
             if packet.stream_index != stream.index or not packet.size:
                 continue
             packet_count += 1
+            if max(packet_count, promised) > MAX_FRAMES:
+                raise VideoError(f"it is over the limit of {MAX_FRAMES:,} frames; cut it into parts")
             first, last = packet if first is None else first, packet
             if packet.is_discard:
                 continue
@@ -133,7 +138,7 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Timeline:
         return Timeline(edges_us=edges_us, pts=pts[:0], key_frames=pts[:0])
     last_duration = latest[1] or (pts[-1] - pts[0]) / max(frame_count - 1, 1)
     edges = np.append(pts, pts[-1] + last_duration) - pts[0]
-    edges_us = np.rint(edges * float(stream.time_base) * SECOND_US).astype(np.int64).tolist()
+    edges_us = array("q", np.rint(edges * float(stream.time_base) * SECOND_US).astype(np.int64).tobytes())
     seekable = (
         _format(container) in _SEEKABLE_FORMATS
         and stream.codec_context.codec.canonical_name in _SEEKABLE_CODECS
@@ -167,6 +172,6 @@ def _format(container: InputContainer) -> str:
     return container.format.name.partition(",")[0]
 
 
-def even_edges_us(frame_count: int, fps: float) -> list[int]:
+def even_edges_us(frame_count: int, fps: float) -> array:
     """When each frame starts and the last ends, at a constant rate."""
-    return [round(index * SECOND_US / fps) for index in range(frame_count + 1)]
+    return array("q", (round(index * SECOND_US / fps) for index in range(frame_count + 1)))

@@ -4,11 +4,12 @@ import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from actrec.errors import ActrecError, VideoError
+from actrec.segments import Span, fragment_of, recording_of, span_of
 from actrec.suffixes import VIDEO_SUFFIXES
 
 _LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"})
@@ -34,6 +35,21 @@ def find_videos(root: Path) -> dict[str, Path]:
             "or a folder of numbered JPEG or PNG frames for each video"
         )
     return dict(sorted(videos.items()))
+
+
+def paths_of(ids: Iterable[str], found: Mapping[str, Path]) -> dict[str, Path]:
+    """The paths of those ids that are among the `found` videos, or are segments of one."""
+    return {
+        name: found.get(name) or Path(f"{found[recording_of(name)]}{fragment_of(name)}")
+        for name in sorted(ids)
+        if name in found or recording_of(name) in found
+    }
+
+
+def split_path(path: Path) -> tuple[Path, Span | None]:
+    """The recording, and the span of it that a path such as `day1.mp4#t=12.5,16` names."""
+    span = span_of(path.name)
+    return (Path(recording_of(str(path))), span) if span and not os.path.lexists(path) else (path, None)
 
 
 def _walk(folder: Path, ancestors: frozenset[Path]) -> list[Path]:

@@ -3,7 +3,6 @@
 import pickle
 import subprocess
 import sys
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,8 +13,8 @@ from threading import Event
 from typing import IO, Any, Self, TypeVar, cast
 
 from actrec.errors import ActrecError, VideoError
-from actrec.video.limits import TIMEOUT_S
-from actrec.video.worker import listen, send
+from actrec.video.limits import STALL_S, TIMEOUT_S
+from actrec.video.worker import BEAT, listen, send
 
 Result = TypeVar("Result")
 
@@ -25,12 +24,15 @@ _POLL_S = 0.05
 
 
 class DecodePool:
-    """Up to `workers` processes, started when first needed. A job may take `timeout_s` seconds."""
+    """Up to `workers` processes, started when first needed.
 
-    def __init__(self, workers: int, timeout_s: float = TIMEOUT_S) -> None:
+    A job may take `timeout_s` seconds, and go `stall_s` seconds without reading a packet or an image.
+    """
+
+    def __init__(self, workers: int, timeout_s: float = TIMEOUT_S, stall_s: float = STALL_S) -> None:
         if workers < 1:
             raise ActrecError(f"workers must be at least 1, got {workers}")
-        self.workers, self._timeout_s = workers, timeout_s
+        self.workers, self._timeout_s, self._stall_s = workers, timeout_s, stall_s
         self._threads = ThreadPoolExecutor(workers)
         self._closed = Event()
         self._idle: LifoQueue[_Process | None] = LifoQueue()
@@ -41,6 +43,9 @@ class DecodePool:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._closed.set()
         self._threads.shutdown(cancel_futures=True)
         while not self._idle.empty():
@@ -80,9 +85,9 @@ class DecodePool:
             if process is None or not process.alive():
                 process = _Process()
                 # An empty job waits out the start, which is not the video's time.
-                if failure := process.ask(pickle.dumps((".", int, ())), TIMEOUT_S, unwanted):
+                if failure := process.ask(pickle.dumps((".", int, ())), TIMEOUT_S, TIMEOUT_S, unwanted):
                     return failure
-            return process.ask(message, self._timeout_s, unwanted)
+            return process.ask(message, self._timeout_s, self._stall_s, unwanted)
         finally:
             self._idle.put(process)
 
@@ -111,19 +116,25 @@ class _Process:
             self._jobs.close()
         return self._popen.wait()
 
-    def ask(self, message: bytes, timeout_s: float, unwanted: Callable[[], bool]) -> Any:
+    def ask(self, message: bytes, timeout_s: float, stall_s: float, unwanted: Callable[[], bool]) -> Any:
         with suppress(OSError):  # A worker that has just died is noticed below.
             send(self._jobs, message)
-        deadline = time.monotonic() + timeout_s
+        # Waits are counted, not clocked, so that a suspended command does not wake up to a timeout.
+        waited_s = silent_s = 0.0
         while True:
             with suppress(Empty):
-                reply = self._replies.get(timeout=_POLL_S)
-                break
+                if (reply := self._replies.get(timeout=_POLL_S)) != BEAT:
+                    break
+                silent_s = 0.0
+            waited_s, silent_s = waited_s + _POLL_S, silent_s + _POLL_S
             if self._ended.is_set():
                 return VideoError(
                     f"the decoder crashed (exit status {self.stop()}); re-encode it with ffmpeg"
                 )
-            if unwanted() or time.monotonic() > deadline:
+            if silent_s > stall_s:
+                self.stop()
+                return VideoError(f"the decoder hung for {stall_s:g} seconds; re-encode it with ffmpeg")
+            if unwanted() or waited_s > timeout_s:
                 self.stop()
                 return VideoError(f"decoding took more than {timeout_s:g} seconds; cut or re-encode it")
         result, bug = pickle.loads(reply)

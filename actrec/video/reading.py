@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from actrec.errors import ActrecError, VideoError
+from actrec.errors import VideoError
 from actrec.video.display import Scaler
 from actrec.video.files import printable
-from actrec.video.sampling import fit_short_side, timed_clip
-from actrec.video.sources import Source, open_source
+from actrec.video.opening import open_source
+from actrec.video.sampling import SECOND_US, fit_short_side, timed_clip
+from actrec.video.source import Source
 
 
 def read_frames(path: str | Path, indices: Sequence[int] | None = None) -> np.ndarray:
@@ -28,7 +29,7 @@ def read_frames(path: str | Path, indices: Sequence[int] | None = None) -> np.nd
             wanted = [operator.index(index) for index in indices]
             if min(wanted, default=0) < 0:
                 raise VideoError(f"frame {min(wanted)} is out of range: frames count from 0")
-            pixels = _gather(source, wanted, *size)
+            (pixels,) = _gather(source, [(wanted, size)])
             if max(wanted, default=0) >= source.frame_count:
                 raise VideoError(
                     f"frame {max(wanted)} is out of range: it has {source.frame_count} frames, counted from 0"
@@ -38,32 +39,39 @@ def read_frames(path: str | Path, indices: Sequence[int] | None = None) -> np.nd
         raise VideoError(f"{printable(path)}: {error}") from error.__cause__
 
 
-def read_clips(
-    path: Path, positions: Sequence[float], *, length: int, fps: int, short_side: int
-) -> np.ndarray:
-    """Clips of `length` frames at `fps`: uint8 RGB, (len(positions), length, H, W, 3).
+def duration_s(path: Path) -> float:
+    """From the first frame's start to the last one's end, as the packets promise it."""
+    with open_source(path) as source:
+        return source.edges_us[-1] / SECOND_US
+
+
+def read_clips(path: Path, clips: Sequence[tuple[float, int]], *, length: int, fps: int) -> list[np.ndarray]:
+    """For each position and short side, a clip of `length` frames at `fps`: uint8 RGB, (length, H, W, 3).
 
     A position of 0 is the first start and 1 the last that fits. A video shorter than a clip loops.
     """
-    if not all(0 <= position <= 1 for position in positions):
-        raise ActrecError(f"clip positions must be between 0 and 1, got {list(positions)}")
     with open_source(path) as source:
-        size = fit_short_side(source.display.height, source.display.width, short_side)
+        height, width = source.display.height, source.display.width
         while True:
-            wanted = [i for position in positions for i in timed_clip(source.edges_us, position, length, fps)]
-            pixels = _gather(source, wanted, *size)
+            wanted = [
+                (timed_clip(source.edges_us, position, length, fps), fit_short_side(height, width, side))
+                for position, side in clips
+            ]
+            pixels = _gather(source, wanted)
             # Otherwise the video ended sooner than its packets promised, and its real length is now known.
-            if max(wanted, default=0) < source.frame_count:
-                return pixels.reshape(len(positions), length, *size, 3)
+            if all(max(indices) < source.frame_count for indices, _ in wanted):
+                return pixels
 
 
-def _gather(source: Source, indices: list[int], height: int, width: int) -> np.ndarray:
-    """The frames at `indices`. Rows past the video's real end are left unset."""
-    scale = Scaler(source.display, height, width)
-    pixels = np.empty((len(indices), height, width, 3), np.uint8)
-    rows = defaultdict(list)
-    for row, index in enumerate(indices):
-        rows[index].append(row)
+def _gather(source: Source, wanted: Sequence[tuple[list[int], tuple[int, int]]]) -> list[np.ndarray]:
+    """Each list of frames at its size, from one pass. Rows past the video's real end are left unset."""
+    scalers = [Scaler(source.display, *size) for _, size in wanted]
+    pixels = [np.empty((len(indices), *size, 3), np.uint8) for indices, size in wanted]
+    rows: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for part, (indices, _) in enumerate(wanted):
+        for row, index in enumerate(indices):
+            rows[index][part].append(row)
     for index, frame in source.pick(sorted(rows)) if rows else ():
-        pixels[rows[index]] = scale(frame)
+        for part, places in rows[index].items():
+            pixels[part][places] = scalers[part](frame)
     return pixels

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 STEPS = 16
 SECOND_US = 1_000_000
 # Matroska and FLV round timestamps to the millisecond, so a frame can seem to start that much late.
-_ROUNDING_US = 1_000
+ROUNDING_US = 1_000
 
 
 def segment_centres(frame_count: int) -> list[int]:
@@ -41,7 +41,7 @@ def timed_clip(edges_us: Sequence[int], position: float, length: int, fps: int) 
     ticks = looped(round(position * max(tick_count - length, 0)), length, tick_count)
     frame_count = len(edges_us) - 1
     return [
-        bisect_right(edges_us, tick * SECOND_US // fps + _ROUNDING_US, hi=frame_count) - 1 for tick in ticks
+        bisect_right(edges_us, tick * SECOND_US // fps + ROUNDING_US, hi=frame_count) - 1 for tick in ticks
     ]
 
 

@@ -8,8 +8,9 @@ import av
 import numpy as np
 
 from actrec.video.display import Scaler
+from actrec.video.opening import open_source
 from actrec.video.sampling import fit_short_side, step_frames
-from actrec.video.sources import Source, open_source
+from actrec.video.source import Source
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +21,12 @@ class View:
     crop: bool  # False: squashed to a square. True: short side scaled to `size`, then centre-cropped
     clip_length: int  # 1: the centres of 16 segments. More: 16 clips of that many frames
     margin: int = 0  # With `crop`, the short side is scaled to this much more than `size`
+
+    @property
+    def resize(self) -> str:
+        if self.crop:
+            return f"short side to {self.size + self.margin}, centre crop"
+        return f"resize to {self.size}x{self.size}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +46,9 @@ class Sampled:
     damaged_frames: int
 
 
-def sample_views(path: Path, views: Sequence[View]) -> Sampled:
-    """Decode a video to its end and keep the frames of each view."""
-    with open_source(path) as source:
+def sample_views(path: Path, views: Sequence[View], decoder: str = "pyav") -> Sampled:
+    """Decode a video, learn its real length, and keep the frames of each view."""
+    with open_source(path, decoder) as source:
         estimate = source.frame_count
         sampled = _sample(source, views)
         return sampled if sampled.frame_count == estimate else _sample(source, views)
@@ -49,7 +56,8 @@ def sample_views(path: Path, views: Sequence[View]) -> Sampled:
 
 def _sample(source: Source, views: Sequence[View]) -> Sampled:
     collectors = {view: _Collector(source, view) for view in views}
-    for index, frame in enumerate(source.frames()):
+    wanted = sorted({index for collector in collectors.values() for index in collector.rows})
+    for index, frame in source.survey(wanted):
         for collector in collectors.values():
             collector.offer(index, frame)
     return Sampled(
@@ -69,11 +77,11 @@ class _Collector:
         top, left = (height - size) // 2, (width - size) // 2
         self._window = np.s_[top : top + size, left : left + size]
         self._scale = Scaler(display, height, width)
-        self._rows = {index: row for row, index in enumerate(wanted.tolist())}
+        self.rows = {index: row for row, index in enumerate(wanted.tolist())}
         self.frames = Frames(
             pixels=np.empty((len(wanted), size, size, 3), np.uint8), index=np.searchsorted(wanted, steps)
         )
 
     def offer(self, index: int, frame: av.VideoFrame) -> None:
-        if index in self._rows:
-            self.frames.pixels[self._rows[index]] = self._scale(frame)[self._window]
+        if index in self.rows:
+            self.frames.pixels[self.rows[index]] = self._scale(frame)[self._window]

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +11,20 @@ from threading import Thread
 from typing import IO
 
 from actrec.errors import VideoError
+
+BEAT = b""
+_BEAT_EVERY_S = 0.1
+
+_replies: IO[bytes] | None = None
+_next_beat = 0.0
+
+
+def beat() -> None:
+    """In a worker, tell the pool that the job is still moving. Elsewhere, do nothing."""
+    global _next_beat
+    if _replies and time.monotonic() > _next_beat:
+        _next_beat = time.monotonic() + _BEAT_EVERY_S
+        send(_replies, BEAT)
 
 
 def send(pipe: IO[bytes], message: bytes) -> None:
@@ -33,12 +48,13 @@ def listen(pipe: IO[bytes], on_end: Callable[[], object]) -> SimpleQueue[bytes]:
 
 def serve() -> None:
     """Answer jobs until the parent's end of the pipe closes, even if that is in the middle of one."""
-    replies = os.fdopen(os.dup(1), "wb")
+    global _replies
+    _replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a job prints must not mix with the replies.
     jobs = listen(os.fdopen(os.dup(0), "rb"), on_end=lambda: os._exit(0))
     with suppress(BrokenPipeError):
         while True:
-            send(replies, _answer(jobs.get()))
+            send(_replies, _answer(jobs.get()))
     os._exit(0)
 
 

@@ -60,8 +60,6 @@ def test_other_encodings_are_refused(table, encoding):
         ("file,class\nx/a.mp4,run\n", "starts with 'file,class'"),
         ("path,label\n", "no rows"),
         ("path,label,Label\n", "more than one column named 'label'"),
-        ("path,label,start,end\n", "'start', but segments"),
-        ("path,label,End time (s)\n", "segments"),
         (CLEAN + "z.mp4,,train\n", "line 6 has no label"),
         (CLEAN + ",NA,train\n", "line 6 has no path"),
         (CLEAN + "z.mp4,NA\n", "line 6 has the split ''"),

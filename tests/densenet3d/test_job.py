@@ -12,9 +12,8 @@ from actrec import ActrecError, train_addnet
 from actrec.cli import main
 from actrec.densenet3d.cropping import cut, scoring_crops, training_crops
 from actrec.densenet3d.recipes import clip_config, clip_recipe
-from actrec.training import loop
 from tests.synth import frame_numbers, numbered_frames, write_video
-from tests.tiny import colour_videos
+from tests.tiny import colour_videos, interrupt_after
 
 QUICK = {"growth": 12, "size": 32, "epochs": 2}
 
@@ -112,14 +111,8 @@ def test_a_listed_video_that_cannot_be_read_is_refused(videos, tmp_path):
 
 def test_a_resumed_run_ends_with_the_same_weights_whatever_the_workers(videos, tmp_path, monkeypatch):
     train_addnet(videos, tmp_path / "unbroken", workers=1, device="cpu", **QUICK)
-    save = loop._Trainer.save
-
-    def interrupted(self, path):
-        save(self, path)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop._Trainer, "save", interrupted)
+    interrupt_after(monkeypatch, 1)
+    with pytest.raises(KeyboardInterrupt):
         train_addnet(videos, tmp_path / "resumed", workers=3, device="cpu", **QUICK)
     with pytest.raises(ActrecError, match="has not finished"):
         actrec.load(tmp_path / "resumed")

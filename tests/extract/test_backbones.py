@@ -222,12 +222,3 @@ def test_the_paper_preset_runs_end_to_end(paper, tmp_path):
     assert [store.read("red/0.mp4", name).shape for name in store.streams] == [(16, 7, 7, 512), (16, 2048)]
     actrec.train_seq(tmp_path / "store", tmp_path / "run", hidden=16, epochs=20)
     assert [found.label for found in actrec.load(tmp_path / "run").predict_all(videos)] == ["red", "green"]
-
-
-def test_a_failed_download_is_named(monkeypatch):
-    def offline(_, filename, local_files_only):
-        raise FileNotFoundError if local_files_only else ConnectionError
-
-    monkeypatch.setattr(weights, "hf_hub_download", offline)
-    with pytest.raises(ActrecError, match=r"Cannot download timm/resnet152\.tv_in1k.*--appearance-weights"):
-        Encoder(BACKBONES["resnet152"], None, FP32)

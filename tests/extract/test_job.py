@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from actrec import ActrecError, FeatureStore, extract_features
 from actrec.extract import encoder
 from actrec.features import StoreWriter
-from tests.tiny import colour_video, colour_videos
+from tests.tiny import colour_video, colour_videos, rows_of
 
 
 @pytest.fixture
@@ -19,13 +19,6 @@ def videos(tmp_path):
 @pytest.fixture
 def store(tmp_path):
     return tmp_path / "store"
-
-
-def rows(store):
-    opened = FeatureStore(store)
-    return {
-        (name, stream): opened.read(name, stream) for name in opened.video_ids for stream in opened.streams
-    }
 
 
 def test_a_second_run_loads_no_network_even_from_a_copy(tiny, videos, store, monkeypatch, capfd):
@@ -44,7 +37,7 @@ def test_only_what_changed_is_extracted_and_no_stale_row_is_served(tiny, videos,
     (videos / "blue/0.mp4").rename(videos / "green/relabelled.mp4")
     assert extract_features(videos, store, **tiny).extracted == 2
     extract_features(videos, store.with_name("fresh"), **tiny)
-    np.testing.assert_equal(rows(store), rows(store.with_name("fresh")))
+    np.testing.assert_equal(rows_of(store), rows_of(store.with_name("fresh")))
 
 
 def test_a_second_backbone_adds_only_its_stream(tiny, videos, store):
@@ -58,7 +51,7 @@ def test_a_second_backbone_adds_only_its_stream(tiny, videos, store):
 def test_batch_size_and_workers_do_not_change_features(tiny, videos, store):
     extract_features(videos, store / "a", batch_size=1, workers=1, precision="fp32", **tiny)
     extract_features(videos, store / "b", batch_size=4, workers=3, precision="fp32", **tiny)
-    a, b = rows(store / "a"), rows(store / "b")
+    a, b = rows_of(store / "a"), rows_of(store / "b")
     for key, row in a.items():
         np.testing.assert_allclose(row, b[key], atol=2e-3)
     assert np.abs(a["red/0.mp4", "cubes"] - a["red/1.mp4", "cubes"]).max() > 0.1
@@ -95,10 +88,10 @@ def test_an_interrupted_run_keeps_what_it_did(tiny, videos, store, monkeypatch):
 
 def test_a_truncated_shard_is_mended(tiny, videos, store):
     extract_features(videos, store, **tiny)
-    before = rows(store)
+    before = rows_of(store)
     next(store.glob("cubes*/*.h5")).write_bytes(b"\x89HDF")
     assert extract_features(videos, store, **tiny).extracted == 6
-    np.testing.assert_equal(rows(store), before)
+    np.testing.assert_equal(rows_of(store), before)
 
 
 def test_values_that_overflow_float16_fail_the_video(tiny, videos, store):

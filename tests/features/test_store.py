@@ -16,6 +16,7 @@ import actrec
 from actrec import ActrecError, FeatureStore
 from actrec.features import StoreWriter
 from actrec.features import writer as writing
+from actrec.team import Team
 from tests.tiny import source_of, spec_of, write_store
 
 SPEC = spec_of("clips", (16, 3))
@@ -41,7 +42,7 @@ def test_a_store_serves_exactly_the_latest_folder(history):
         written = set()
         for videos in history:
             writer = StoreWriter(Path(folder))
-            stored = writer.stored(SPEC)
+            stored = writer.stored(SPEC, Team())
             assert stored == written
             writer.begin({name: source_of(content) for name, content in videos.items()}, [SPEC])
             for name, content in videos.items():
@@ -90,7 +91,9 @@ def test_a_flipped_byte_is_named_and_only_its_row_is_lost(store):
         FeatureStore(store).read("a/1.mp4", "clips")
     assert actrec.inspect_store(store).damage == []
     assert path.name in actrec.inspect_store(store, verify=True).damage[0]
-    assert StoreWriter(store).stored(SPEC) == {source_of(f"a/{n}.mp4").content_hash for n in (0, 2, 3, 4)}
+    assert StoreWriter(store).stored(SPEC, Team()) == {
+        source_of(f"a/{n}.mp4").content_hash for n in (0, 2, 3, 4)
+    }
     assert actrec.inspect_store(store, verify=True).damage == []
 
 

@@ -8,8 +8,7 @@ from safetensors.torch import load_file
 from actrec import ActrecError, train_seq
 from actrec.features import StoreWriter
 from actrec.features.shards import StoredRow
-from actrec.training import loop
-from tests.tiny import ramp_store, source_of, spec_of, write_store
+from tests.tiny import interrupt_after, ramp_store, source_of, spec_of, write_store
 
 QUICK = {"hidden": 16, "epochs": 8, "lr": 0.01, "batch_size": 8}
 
@@ -56,35 +55,45 @@ def test_no_test_reads_no_test_row_and_a_later_call_scores_them_once(store, run,
     assert (scores["top1"], scores["videos"], "top5" in scores) == (1, len(plan["test"]), False)
 
 
-def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(store, run, monkeypatch):
-    monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
-    train_seq(store, run / "unbroken", **QUICK)
-    train_seq(store, run / "other seed", seed=1, **QUICK)
-    train_epoch, trained = loop._Trainer.train_epoch, []
-
-    def interrupted(self, train, number, *rest):
-        trained.append(number)
-        epoch = train_epoch(self, train, number, *rest)
-        if len(trained) == 4:
-            raise KeyboardInterrupt
-        return epoch
-
-    monkeypatch.setattr(loop._Trainer, "train_epoch", interrupted)
+@pytest.mark.parametrize("stop", [3, 4, 14])
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(store, run, monkeypatch, stop):
+    """The break comes inside an epoch of four steps, at its very end, or in the refit."""
+    options = QUICK | {"device": "cpu", "epochs": 3}
+    whole = train_seq(store, run / "unbroken", **options)
+    train_seq(store, run / "other seed", seed=1, **options)
+    steps = interrupt_after(monkeypatch, stop)
     with pytest.raises(KeyboardInterrupt):
-        train_seq(store, run / "resumed", **QUICK)
-    train_seq(store, run / "resumed", **QUICK)
-    assert trained == [0, 1, 2, 3, 3, 4, 5, 6, 7]
+        train_seq(store, run / "resumed", **options)
+    again = train_seq(store, run / "resumed", **options)
+    first = [(epoch, step + 1) for epoch in range(3) for step in range(4)]
+    refit = [(epoch, step + 1) for epoch in range(2) for step in range(5)]
+    assert steps == first + refit
+    assert [e.loss for e in again.training.epochs] == [e.loss for e in whole.training.epochs]
     unbroken, resumed, other = (
         load_file(run / n / "model.safetensors") for n in ("unbroken", "resumed", "other seed")
     )
     torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
     assert not torch.equal(other["head.weight"], unbroken["head.weight"])
-    assert sorted(path.name for path in (run / "resumed").iterdir()) == [
-        "metrics.json",
-        "model.safetensors",
-        "report.html",
-        "run.json",
-    ]
+    files = {path.name for path in (run / "resumed").iterdir() if path.is_file()}
+    assert files == {"metrics.json", "model.safetensors", "report.html", "run.json"}
+
+
+def test_validation_videos_are_trained_on_last_unless_the_labels_gave_them(tmp_path):
+    """Only validation videos have the second channel, so only a refit can give it a weight."""
+    rows = {f"{c}/{n}.mp4": np.tile([2 * k - 1.0, 0], (16, 1)) for k, c in enumerate("ab") for n in range(10)}
+    spec = spec_of("clips", (16, 2))
+    train_seq(write_store(tmp_path / "first", {spec: rows}), tmp_path / "plan", model="probe")
+    plan = json.loads((tmp_path / "plan/run.json").read_text())
+    for name in plan["val"]:
+        rows[name] = rows[name][:, [1, 0]] / 100
+    store, sides = write_store(tmp_path / "store", {spec: rows}), ("train", "val", "test")
+    table = "".join(f"{name},{name[0]},{side}\n" for side in sides for name in plan[side])
+    (tmp_path / "labels.csv").write_text(f"path,label,split\n{table}")
+    for refits, labels in (True, None), (False, tmp_path / "labels.csv"):
+        run = tmp_path / str(refits)
+        assert train_seq(store, run, model="probe", labels=labels).training.refitted == refits
+        weights = load_file(run / "model.safetensors")["shortcut.linear.weight"]
+        assert (weights[1, 1] > weights[0, 1]) == refits
 
 
 def test_another_run_in_out_is_refused(store, run):

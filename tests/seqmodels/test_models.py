@@ -39,7 +39,11 @@ def literal(model, name, cube, motion):
     shortcut, body = 0, model.body
     if path := model.shortcut:
         trend = sum(1.6 * (2 * t / (STEPS - 1) - 1) * pooled[t] for t in range(STEPS)) / STEPS
-        summary = torch.cat([pooled.mean(0), *([] if name == "probe" else [pooled.amax(0), trend])])
+        summary = pooled.mean(0)
+        if name != "probe":
+            covariance = (pooled @ path.directions).T.cov()
+            lower = covariance[*torch.tril_indices(*covariance.shape)]
+            summary = torch.cat([summary, pooled.amax(0), trend, lower / lower.norm()])
         shortcut = path.linear((summary - path.standardise.shift) * path.standardise.scale)
     if name == "probe":
         return shortcut

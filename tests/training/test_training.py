@@ -3,9 +3,11 @@ import pytest
 import torch
 
 from actrec.hardware import choose_hardware
-from actrec.training.loop import _best_epoch, fit, score_model
+from actrec.training.loop import fit
 from actrec.training.metrics import Epoch, score
 from actrec.training.recipe import Recipe
+from actrec.training.scoring import score_model
+from actrec.training.state import best_epoch
 
 
 class Points:
@@ -15,7 +17,7 @@ class Points:
         self.x, self.labels, self.seen = torch.tensor(x)[:, None], np.array(labels), []
         self.ids = list(map(str, x))
 
-    def batches(self, rows, rng=None):
+    def batches(self, rows, seed=None):
         self.seen += [row for batch in rows for row in batch]
         return ((self.x[batch],) for batch in rows)
 
@@ -54,7 +56,7 @@ def test_a_lucky_early_epoch_does_not_win(top1s, chosen):
         Epoch(loss=0, top1=0, seconds=0, data_wait_seconds=0, val_top1=v, val_standard_error=v and 0.04)
         for v in top1s
     ]
-    assert _best_epoch(epochs) == chosen
+    assert best_epoch(epochs) == chosen
 
 
 def test_the_weights_kept_are_those_best_on_validation(tmp_path):

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from actrec.video import sources
+from actrec.video import decoding
 
 
 @pytest.fixture
@@ -17,12 +17,12 @@ def ffmpeg():
 @pytest.fixture
 def decoded(monkeypatch):
     """A list that gains the timestamp of every frame decoded from a file."""
-    stamps, decode = [], sources._File._decode
+    stamps, decode = [], decoding.VideoFile._decode
 
     def spy(self):
         for frame in decode(self):
             stamps.append(frame.pts)
             yield frame
 
-    monkeypatch.setattr(sources._File, "_decode", spy)
+    monkeypatch.setattr(decoding.VideoFile, "_decode", spy)
     return stamps

@@ -6,6 +6,7 @@ import sys
 import time
 
 from actrec.errors import VideoError
+from actrec.video.worker import beat
 
 
 def act(action):
@@ -19,6 +20,10 @@ def act(action):
         case "hang":
             print("hanging", file=sys.stderr, flush=True)
             time.sleep(60)
+        case "busy":
+            for _ in range(100):
+                beat()
+                time.sleep(0.01)
         case "pid":
             return os.getpid()
         case "torch":

@@ -17,7 +17,7 @@ def refusal(path):
     with pytest.raises(VideoError) as views:
         sample_views(path, [])
     with pytest.raises(VideoError) as clips:
-        read_clips(path, [1], length=40, fps=25, short_side=8)
+        read_clips(path, [(1, 8)], length=40, fps=25)
     with pytest.raises(VideoError) as frames:
         read_frames(path)
     message = str(views.value)

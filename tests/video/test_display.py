@@ -22,7 +22,7 @@ def every_way(path):
     view = View(size=32, crop=False, clip_length=1)
     return (
         read_frames(path)[0],
-        read_clips(path, [0], length=1, fps=25, short_side=32)[0, 0],
+        read_clips(path, [(0, 32)], length=1, fps=25)[0][0],
         sample_views(path, [view]).frames[view].pixels[0],
     )
 
@@ -120,4 +120,4 @@ def test_after_a_change_of_size_frames_keep_the_first_size(tmp_path):
     (path := tmp_path / "a.ts").write_bytes(small.read_bytes() + large.read_bytes())
     frames = read_frames(path)
     assert (frames.shape, frame_numbers(frames)) == ((10, 48, 80, 3), list(range(10)))
-    assert frame_numbers(read_clips(path, [1], length=3, fps=25, short_side=24)) == [[7, 8, 9]]
+    assert frame_numbers(read_clips(path, [(1, 24)], length=3, fps=25)[0]) == [7, 8, 9]

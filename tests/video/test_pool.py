@@ -65,6 +65,12 @@ def test_a_hang_costs_one_job():
             os.kill(pid, 0)
 
 
+def test_a_job_may_outlast_the_stall_limit_only_while_it_reads():
+    with DecodePool(1, stall_s=0.5) as pool:
+        busy, hung = run(pool, "busy", "hang")
+    assert busy == "busy" and "hung for 0.5 seconds" in str(hung)
+
+
 def test_an_abandoned_map_frees_its_workers(pool):
     started = time.monotonic()
     results = pool.map(act, [("slow",), ("hang",), ("hang",), ("hang",)])

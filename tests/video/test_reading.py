@@ -1,13 +1,16 @@
 import csv
+import io
 import re
 
+import av
 import numpy as np
 import pytest
+from PIL import Image
 
-from actrec.errors import ActrecError, VideoError
-from actrec.video import View, read_clips, read_frames, sample_views
+from actrec.errors import VideoError
+from actrec.video import View, container, read_clips, read_frames, sample_views
 from actrec.video.display import Scaler
-from actrec.video.sources import open_source
+from actrec.video.opening import open_source
 from tests.synth import frame_numbers, numbered_frames, write_images, write_video
 
 GROUPS = {"g": "10", "bf": "2"}
@@ -17,7 +20,7 @@ X265 = {"x265-params": "log-level=none:keyint=10:scenecut=0:pools=none"}
 
 
 def clips(path, positions, length=4):
-    return frame_numbers(read_clips(path, positions, length=length, fps=25, short_side=24))
+    return list(map(frame_numbers, read_clips(path, [(p, 24) for p in positions], length=length, fps=25)))
 
 
 @pytest.mark.parametrize(
@@ -82,9 +85,7 @@ def test_a_short_video_loops_and_a_folder_runs_at_25_fps(tmp_path):
         write_images(tmp_path, numbered_frames(3)),
     ):
         assert clips(path, [0, 1], 7) == [[0, 1, 2, 0, 1, 2, 0]] * 2
-        assert read_clips(path, [0], length=2, fps=25, short_side=24).shape == (1, 2, 24, 40, 3)
-    with pytest.raises(ActrecError, match="between 0 and 1"):
-        clips(path, [1.5])
+        assert read_clips(path, [(0, 24)], length=2, fps=25)[0].shape == (2, 24, 40, 3)
 
 
 def test_frames_that_an_edit_list_drops_are_no_damage(tmp_path, ffmpeg):
@@ -108,7 +109,7 @@ def test_a_stream_that_starts_between_key_frames_is_sampled_by_what_decodes(tmp_
     assert frame_numbers(sample_views(cut, [view]).frames[view].pixels) == shown
 
 
-def test_real_files_give_ffprobes_count_and_the_same_pixels_by_seeking(shared):
+def test_real_files_give_ffmpegs_count_and_picture_and_the_same_pixels_by_seeking(shared, ffmpeg):
     folder = shared / "data/formats"
     rows = list(csv.DictReader((folder / "expected.tsv").read_text().splitlines(), delimiter="\t"))
     assert len(rows) == 53
@@ -118,15 +119,25 @@ def test_real_files_give_ffprobes_count_and_the_same_pixels_by_seeking(shared):
             with pytest.raises(VideoError, match="audio only"):
                 read_frames(path)
             continue
-        indices = [count // 2, count - 1]
+        indices = sorted({0, count // 3, count // 2, count - 1})
         with open_source(path) as source:
             scale = Scaler(source.display, source.display.height, source.display.width)
             in_order = [scale(frame) for index, frame in enumerate(source.frames()) if index in indices]
             assert (source.frame_count, source.damaged_frames) == (count, 0), path.name
         assert np.array_equal(read_frames(path, indices), in_order), path.name
+        with av.open(path, **container._OPEN) as file:
+            best = f"0:{file.streams.best('video').index}"
+        png = ffmpeg("-i", path, "-map", best, "-frames:v", 1, "-pix_fmt", "rgb24", "-f", "apng", "-")
+        theirs, ours = Image.open(io.BytesIO(png)), Image.fromarray(in_order[0])
+        assert theirs.height == ours.height or theirs.width == ours.width, (
+            path.name
+        )  # ffmpeg does not stretch.
+        difference = np.array(theirs.resize(ours.size), int) - np.array(ours)
+        # Versions of FFmpeg place chroma samples differently, which shows at the edges of test cards.
+        assert np.abs(difference).mean() < 4 and np.abs(difference.mean((0, 1))).max() < 2, path.name
 
 
 def test_a_header_that_is_one_frame_over_does_not_shorten_the_last_clip(shared):
     path = shared / "data/formats/RATRACE_wave_f_nm_np1_fr_goo_37.avi"
-    clip = read_clips(path, [1], length=3, fps=30, short_side=240)[0]
+    clip = read_clips(path, [(1, 240)], length=3, fps=30)[0]
     np.testing.assert_array_equal(clip, read_frames(path)[-3:])

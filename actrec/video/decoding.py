@@ -1,8 +1,8 @@
-"""Decoded frames in the order shown, from a video file or a folder of images."""
+"""Decoding a video file, in order or by seeks that are checked."""
 
-from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
@@ -10,59 +10,26 @@ import av
 import numpy as np
 
 from actrec.errors import VideoError
-from actrec.video.container import DECODER_OPTIONS, DEFAULT_FPS, even_edges_us, open_stream, scan
+from actrec.video.container import Timeline, even_edges_us, open_stream, scan
 from actrec.video.display import Display
-from actrec.video.files import os_errors, printable, video_files
-from actrec.video.limits import MAX_DAMAGED_SHARE, MAX_FRAME_PIXELS
+from actrec.video.limits import MAX_FRAME_PIXELS
 from actrec.video.sampling import SECOND_US
+from actrec.video.source import Picked, Source
+from actrec.video.worker import beat
 
-Picked = Iterator[tuple[int, av.VideoFrame]]
-
-
-class Source(ABC):
-    """An open video. Until a pass reaches its end, `frame_count` and `edges_us` are estimates."""
-
-    display: Display
-    edges_us: list[int]  # when each frame starts, then when the last ends
-    damaged_frames = 0
-
-    @property
-    def frame_count(self) -> int:
-        return len(self.edges_us) - 1
-
-    @abstractmethod
-    def frames(self) -> Iterator[av.VideoFrame]:
-        """Every frame, from the first."""
-
-    @abstractmethod
-    def pick(self, wanted: Sequence[int]) -> Picked:
-        """Those of the ascending indices that exist, with their frames, decoding as little as it can.
-
-        If an index comes twice, the later frame is the right one.
-        """
-
-    def close(self) -> None:  # noqa: B027
-        """Release the file, if one is held."""
+_Cursor = tuple[Iterator[av.VideoFrame], int]  # frames still to come, and the index of the next
 
 
-@contextmanager
-def open_source(path: Path) -> Iterator[Source]:
-    """Open a video. While it is open, failures of FFmpeg or the file system become `VideoError`."""
-    with os_errors():
-        files = video_files(path)
-        try:
-            with closing(_Images(files) if path.is_dir() else _File(path)) as source:
-                yield source
-        except av.FFmpegError as error:
-            raise VideoError(f"cannot be decoded: {error.strerror}") from error
+class VideoFile(Source):
+    """A pick that lies after the last one goes on from where that stopped."""
 
-
-class _File(Source):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, timeline: Timeline | None = None) -> None:
         self._path = path
+        self._cursor: _Cursor | None = None
         self._container, self._stream = open_stream(path)
         try:
-            self._timeline = scan(self._container, self._stream)
+            self._timeline = timeline or scan(self._container, self._stream)
+            self._seeks = len(self._timeline.pts) > 0
             self.edges_us = self._timeline.edges_us
             # The first pass starts now, because the first frame sets the size of all.
             frames = self._from_start()
@@ -74,31 +41,43 @@ class _File(Source):
             raise
 
     def close(self) -> None:
-        self._started = None
+        self._started = self._cursor = None
         self._container.close()
 
     def frames(self) -> Iterator[av.VideoFrame]:
-        started, self._started = self._started, None
+        started, self._started, self._cursor = self._started, None, None
         return started or self._from_start()
 
     def pick(self, wanted: Sequence[int]) -> Picked:
-        if len(self._timeline.pts) and wanted[-1] < len(self._timeline.pts):
-            try:
+        if self._seeks:
+            with suppress(_SurpriseError, av.FFmpegError):
                 yield from self._seek(wanted)
                 return
-            except (_SurpriseError, av.FFmpegError):
-                pass
-        chosen = set(wanted)
-        for index, frame in enumerate(islice(self.frames(), wanted[-1] + 1)):
-            if index in chosen:
-                yield index, frame
+            self._seeks, self._cursor = False, None
+        frames, position = self._resume(wanted[0])
+        for index in wanted:
+            if (frame := next(islice(frames, index - position, None), None)) is None:
+                return
+            yield index, frame
+            position = index + 1
+        self._cursor = frames, position
+
+    def _spot_check(self, wanted: Sequence[int]) -> Picked:
+        yield from self.pick(wanted)
+        if not self._seeks and self._cursor:  # Read in order, it may hold more frames than it promised.
+            (frames, _), self._cursor = self._cursor, None
+            deque(frames, maxlen=0)
+
+    def _resume(self, index: int) -> _Cursor:
+        cursor, self._cursor = self._cursor, None
+        return cursor if cursor and cursor[1] <= index else (self.frames(), 0)
 
     def _seek(self, wanted: Sequence[int]) -> Picked:
         """Jump to key frames, for as long as every frame is intact and is the one that was promised."""
         pts, key_frames = self._timeline.pts, self._timeline.key_frames
-        if self._first.pts != pts[0]:
+        if self._first.pts != pts[0] or wanted[-1] >= len(pts):
             raise _SurpriseError
-        frames, position = self.frames(), 0
+        frames, position = self._resume(wanted[0])
         for index in wanted:
             key = max(key_frames[: np.searchsorted(key_frames, index, side="right")][-1:], default=0)
             if key > position:
@@ -110,6 +89,7 @@ class _File(Source):
             if frame is not None:
                 yield index, frame
             position = index + 1
+        self._cursor = frames, position
 
     def _from_key_frame(self, pts: int) -> Iterator[av.VideoFrame]:
         self._container.seek(pts, stream=self._stream)
@@ -125,9 +105,9 @@ class _File(Source):
         self._container.close()
         self._container, self._stream = open_stream(self._path)
         self.damaged_frames = count = 0
-        pts, previous = self._timeline.pts, None
+        pts, promised, previous = self._timeline.pts, len(self._timeline.edges_us) - 1, None
         for frame in self._decode():
-            self._refuse_damage()
+            self._refuse_damage(promised)
             # A seek cannot see a frame that is lost in the part it skips, so here too a lost frame keeps
             # its place. As in a player, the picture before it stays on screen.
             while (
@@ -141,23 +121,16 @@ class _File(Source):
             raise VideoError(
                 f"no frame decodes: it is damaged, encrypted or over {MAX_FRAME_PIXELS:,} pixels a frame"
             )
-        self._refuse_damage()
+        self._refuse_damage(promised)
         if count <= self.frame_count:
             self.edges_us = self.edges_us[: count + 1]
         else:
             self.edges_us = even_edges_us(count, count * SECOND_US / max(self.edges_us[-1], 1))
 
-    def _refuse_damage(self) -> None:
-        promised = len(self._timeline.edges_us) - 1
-        if self.damaged_frames > MAX_DAMAGED_SHARE * promised:
-            raise VideoError(
-                f"damaged: over {MAX_DAMAGED_SHARE:.0%} of its {promised} frames are broken; "
-                "copy or download it again"
-            )
-
     def _decode(self) -> Iterator[av.VideoFrame]:
         """The frames from the current position on, counting the damaged ones."""
         for packet in self._container.demux(self._stream):
+            beat()
             if not packet.size and packet.dts is not None:
                 continue  # An empty packet in mid-stream would be taken for the end.
             try:
@@ -172,28 +145,3 @@ class _File(Source):
 
 class _SurpriseError(Exception):
     """The decoder did not give what the packets promised, so only reading in order can be trusted."""
-
-
-class _Images(Source):
-    def __init__(self, files: list[Path]) -> None:
-        self._files = files
-        self.edges_us = even_edges_us(len(files), DEFAULT_FPS)
-        self.display = Display.of(_read_image(files[0]), 1)
-
-    def frames(self) -> Iterator[av.VideoFrame]:
-        return map(_read_image, self._files)
-
-    def pick(self, wanted: Sequence[int]) -> Picked:
-        return ((index, _read_image(self._files[index])) for index in wanted if index < self.frame_count)
-
-
-def _read_image(path: Path) -> av.VideoFrame:
-    data = path.read_bytes()
-    decoder = av.VideoCodecContext.create("png" if data.startswith(b"\x89PNG") else "mjpeg", "r")
-    decoder.options, decoder.thread_count = dict(DECODER_OPTIONS), 1
-    try:
-        return decoder.decode(av.Packet(data))[0]
-    except (av.FFmpegError, IndexError) as error:
-        raise VideoError(
-            f"frame {printable(path.name)} is not a readable JPEG or PNG; replace or remove it"
-        ) from error

@@ -1,0 +1,39 @@
+"""Segments of a recording. Its id, path or content hash ends in a media fragment: `day1.mp4#t=12.5,16`."""
+
+import re
+from typing import NamedTuple
+
+_SECONDS = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
+_FRAGMENT = re.compile(rf"#t=({_SECONDS})(?:,({_SECONDS}))?\Z")
+
+
+class Span(NamedTuple):
+    """From the first frame's start. Without an end, it runs to the recording's."""
+
+    start_ms: int
+    end_ms: int | None
+
+    @property
+    def fragment(self) -> str:
+        return "#t=" + ",".join(f"{ms / 1000:.3f}".rstrip("0").rstrip(".") for ms in self if ms is not None)
+
+
+def span_of(name: str) -> Span | None:
+    if not (match := _FRAGMENT.search(name)):
+        return None
+    return Span(round(float(match[1]) * 1000), round(float(match[2]) * 1000) if match[2] else None)
+
+
+def recording_of(name: str) -> str:
+    """The name without its fragment. A whole video is its own recording."""
+    return _FRAGMENT.sub("", name)
+
+
+def fragment_of(name: str) -> str:
+    return name[len(recording_of(name)) :]
+
+
+def playing_order(name: str) -> tuple[str, int]:
+    """A sort key by which a recording's segments can be read in one pass."""
+    span = span_of(name)
+    return recording_of(name), span.start_ms if span else -1

@@ -1,0 +1,68 @@
+"""A store as a torch Dataset, and a model to fit it, for people who write their own loop."""
+
+from pathlib import Path
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from actrec.datasets import make_split
+from actrec.errors import require_choice
+from actrec.features import FeatureStore
+from actrec.hardware import choose_hardware
+from actrec.seqmodels.data import StoredVideos, choose_streams, usable_videos
+from actrec.seqmodels.models import ModelName, SequenceClassifier
+from actrec.seqmodels.recipes import seq_recipe
+from actrec.seqmodels.statistics import fit_scales
+from actrec.training.metrics import class_numbers
+from actrec.training.recipe import overridden
+
+_ARGUMENTS = {"appearance": "cubes", "motion": "motion"}
+
+
+class FeatureDataset(Dataset[tuple[dict[str, Tensor], int]]):
+    """One part of the split that `train_seq` makes with the same arguments.
+
+    An item is the float16 `cubes` and `motion` by name, and the index of the label in `classes`.
+    """
+
+    def __init__(
+        self,
+        store: str | Path,
+        part: Literal["train", "val", "test"],
+        *,
+        labels: str | Path | None = None,
+        split: int = 1,
+        appearance: str | None = None,
+        motion: str | None = None,
+        allow_missing: bool = False,
+    ) -> None:
+        require_choice("part", part, ("train", "val", "test"))
+        features, table = FeatureStore(store), Path(labels) if labels else None
+        self.streams = choose_streams(features, {"appearance": appearance, "motion": motion})
+        videos, unusable = usable_videos(
+            features, self.streams, refuse_unfinished=not (table or allow_missing)
+        )
+        parts = make_split(videos, table, split=split, allow_missing=allow_missing, unusable=unusable)
+        self.classes = parts.classes
+        self.examples = {"train": parts.train, "val": parts.val, "test": parts.test}[part]
+        self._labels = class_numbers(self.examples, self.classes)
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def __getitem__(self, index: int) -> tuple[dict[str, Tensor], int]:
+        digest = self.examples[index].content_hash
+        features = {_ARGUMENTS[s.spec.kind]: torch.from_numpy(s.read(digest)) for s in self.streams}
+        return features, int(self._labels[index])
+
+
+def seq_model(
+    train: FeatureDataset, model: ModelName = "racnn", *, recipe: str = "default", hidden: int | None = None
+) -> SequenceClassifier:
+    """An untrained model with the input scales of `train`. `model(**features)` gives a batch's logits."""
+    config = overridden(seq_recipe(recipe, model, len(train))[0], hidden=hidden)
+    network = SequenceClassifier.for_streams(config, [s.spec for s in train.streams], len(train.classes))
+    fit_scales(network, StoredVideos(train.streams, train.examples, train.classes, choose_hardware("cpu")))
+    return network

@@ -1,0 +1,81 @@
+"""Linear maps of statistics over time: the probe, and the recurrent models' shortcut."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from actrec.hardware import working_dtype
+
+_DIRECTIONS = 64
+
+
+class Standardise(nn.Module):
+    """Also brings stored float16 to the precision that the model runs in."""
+
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("shift", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        dtype = working_dtype(self.scale)
+        return x.to(dtype, copy=True).sub_(self.shift.to(dtype)).mul_(self.scale.to(dtype))
+
+
+class Probe(nn.Module):
+    """A linear map of each channel's standardised mean."""
+
+    def __init__(self, classes: int, emphasis: list[float]) -> None:
+        super().__init__()
+        # Beside noise of one strength, a statistic is trusted in proportion to its emphasis.
+        self.emphasis = emphasis
+        self.standardise = Standardise(len(emphasis))
+        self.linear = nn.Linear(len(emphasis), classes)
+        for parameter in self.linear.parameters():
+            nn.init.zeros_(parameter)
+
+    def summarise(self, pooled_BTX: Tensor) -> Tensor:
+        return pooled_BTX.to(self.linear.weight.dtype).mean(1)
+
+    def forward(self, pooled_BTX: Tensor, noise: float) -> Tensor:
+        summary = self.standardise(self.summarise(pooled_BTX))
+        return self.linear(summary + noise * torch.randn_like(summary) if noise else summary)
+
+
+class Shortcut(Probe):
+    """Reads each channel's maximum and trend too, and how the channels vary together within the video.
+
+    The last is their covariance over time, along the `directions` in which training videos vary most. It
+    says what changes in a video, whatever the scene, and is scaled to length one.
+    """
+
+    directions: Tensor
+    pairs: Tensor
+
+    def __init__(self, classes: int, *, cube: int, motion: int) -> None:
+        channels = [0.5 if motion else 1.0] * cube + [1.0] * motion
+        count = min(_DIRECTIONS, len(channels))
+        pairs = [row * count + column for row in range(count) for column in range(row + 1)]
+        emphasis = [statistic * channel for statistic in (0.7, 0.7, 0.5) for channel in channels]
+        super().__init__(
+            classes, emphasis + [0.85 * math.hypot(*channels) / math.sqrt(len(pairs))] * len(pairs)
+        )
+        self.register_buffer("directions", torch.eye(len(channels), count))
+        self.register_buffer("pairs", torch.tensor(pairs), persistent=False)
+
+    def summarise(self, pooled_BTX: Tensor) -> Tensor:
+        x_BTX = pooled_BTX.to(self.linear.weight.dtype)
+        mean = x_BTX.mean(1)
+        moves_BTK = (x_BTX - mean[:, None]) @ self.directions
+        covariance = (moves_BTK.mT @ moves_BTK).flatten(1)[:, self.pairs].to(mean.dtype)
+        return torch.cat([mean, x_BTX.amax(1), (x_BTX * ramp(x_BTX)).mean(1), F.normalize(covariance)], -1)
+
+
+def ramp(x_BTX: Tensor) -> Tensor:
+    """A straight line through time, with a mean of zero and a deviation of about one."""
+    return torch.linspace(-1.6, 1.6, x_BTX.shape[1], dtype=x_BTX.dtype, device=x_BTX.device)[:, None]

@@ -1,0 +1,67 @@
+"""From a path to the kind of source that reads it."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+
+import av
+
+from actrec.errors import VideoError
+from actrec.video.container import Timeline, open_stream, scan
+from actrec.video.decoding import VideoFile
+from actrec.video.decord import ByDecord
+from actrec.video.excerpt import Excerpt
+from actrec.video.files import os_errors, split_path, stamp, video_files
+from actrec.video.images import Images
+from actrec.video.source import Source
+
+_Version = tuple[Path, tuple[int, int]]
+
+# The recording of the latest segment stays open, so that its segments in order take one pass in all.
+_left_open: list[tuple[_Version, Source]] = []
+
+
+@contextmanager
+def open_source(path: Path, decoder: str = "pyav") -> Iterator[Source]:
+    """Open a video. While it is open, failures of FFmpeg or the file system become `VideoError`."""
+    path, span = split_path(path)
+    with os_errors():
+        try:
+            if span:
+                with _recording(path) as recording:
+                    yield Excerpt(recording, span)
+            elif path.is_dir():
+                yield Images(video_files(path))
+            else:
+                with closing(VideoFile(video_files(path)[0])) as file:
+                    yield ByDecord(path, file) if decoder == "decord" else file
+        except av.FFmpegError as error:
+            raise VideoError(f"cannot be decoded: {error.strerror}") from error
+
+
+@contextmanager
+def _recording(path: Path) -> Iterator[Source]:
+    version, source = (path.absolute(), stamp(path)), None
+    with suppress(IndexError):
+        last, source = _left_open.pop()
+        if last != version:
+            source.close()
+            source = None
+    source = source or (
+        Images(video_files(path)) if path.is_dir() else VideoFile(version[0], _timeline(version))
+    )
+    try:
+        yield source
+    except BaseException:
+        source.close()
+        raise
+    _left_open.append((version, source))
+
+
+@lru_cache(maxsize=128)
+def _timeline(version: _Version) -> Timeline:
+    """Training visits recordings at random, and must not go through one's packets for every segment."""
+    container, stream = open_stream(version[0])
+    with container:
+        return scan(container, stream)

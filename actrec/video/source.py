@@ -1,0 +1,63 @@
+"""What every kind of open video offers: its decoded frames, in the order shown."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import av
+
+from actrec.errors import VideoError
+from actrec.video.display import Display
+from actrec.video.limits import MAX_DAMAGED_SHARE
+from actrec.video.sampling import segment_centres
+
+_LONG_FRAMES = 1000
+
+Picked = Iterator[tuple[int, av.VideoFrame]]
+
+
+class Source(ABC):
+    """An open video. Until a pass reaches its end, `frame_count` and `edges_us` are estimates."""
+
+    display: Display
+    edges_us: Sequence[int]  # when each frame starts, then when the last ends
+    damaged_frames = 0
+
+    @property
+    def frame_count(self) -> int:
+        return len(self.edges_us) - 1
+
+    @abstractmethod
+    def frames(self) -> Iterator[av.VideoFrame]:
+        """Every frame, from the first."""
+
+    @abstractmethod
+    def pick(self, wanted: Sequence[int]) -> Picked:
+        """Those of the ascending indices that exist, with their frames, decoding as little as it can.
+
+        If an index comes twice, the later frame is the right one.
+        """
+
+    def survey(self, wanted: Sequence[int]) -> Picked:
+        """Like `pick`, but afterwards `frame_count` and `damaged_frames` are known. Others may come too.
+
+        A short video is decoded whole. A long one is checked at 16 places and at its end.
+        """
+        if self.frame_count <= _LONG_FRAMES:
+            return self._every_frame()
+        return self._spot_check(sorted({*wanted, *segment_centres(self.frame_count), self.frame_count - 1}))
+
+    def _every_frame(self) -> Picked:
+        return enumerate(self.frames())
+
+    def _spot_check(self, wanted: Sequence[int]) -> Picked:
+        return self.pick(wanted)
+
+    def close(self) -> None:  # noqa: B027
+        """Release the file, if one is held."""
+
+    def _refuse_damage(self, promised: int) -> None:
+        if self.damaged_frames > MAX_DAMAGED_SHARE * promised:
+            raise VideoError(
+                f"damaged: over {MAX_DAMAGED_SHARE:.0%} of its {promised} frames are broken; "
+                "copy or download it again"
+            )

@@ -1,0 +1,79 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from actrec.datasets import listed_ids, make_split
+from actrec.errors import ActrecError
+from actrec.segments import Span, fragment_of, recording_of, span_of
+
+
+def table(tmp_path, text):
+    (path := tmp_path / "labels.csv").write_text(text)
+    return path
+
+
+@given(st.integers(0, 10**9), st.none() | st.integers(0, 10**9), st.sampled_from(["a.mp4", "#t=1/b#.avi"]))
+def test_a_fragment_gives_its_span_back(start, end, name):
+    id_ = name + Span(start, end).fragment
+    assert (recording_of(id_), span_of(id_), span_of(name)) == (name, (start, end), None)
+
+
+@pytest.mark.parametrize(
+    ("text", "fragment"),
+    [
+        ("path,label,start,end\nday1.mp4,x,72.5,76", "#t=72.5,76"),
+        ("Path;Label;Start time (s);End time (s)\nDAY1.avi;x;72,5;76,00", "#t=72.5,76"),
+        ("path,label,time_start,time_end\nday1,x,1:12.5,00:01:16", "#t=72.5,76"),
+        ('path,label,begin,stop\nday1.mp4,x,"00:01:12,500",76 s', "#t=72.5,76"),
+        ('path,label\n"day1.mp4#t=72.5,76",x', "#t=72.5,76"),
+        ('path,label\n"day1.mp4#t=72.50,76.0",x', "#t=72.5,76"),
+        ("path,label,start,end\nday1.mp4,x,,.5", "#t=0,0.5"),
+        ("path,label,start,end\nday1.mp4,x,90:00,", "#t=5400"),
+        ("path,label,start,end\nday1.mp4,x,,", ""),
+    ],
+)
+def test_times_as_people_write_them(tmp_path, text, fragment):
+    assert listed_ids(["cam/day1.mp4"], table(tmp_path, text)) == [f"cam/day1.mp4{fragment}"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("start;end\na.mp4;x;1,250;2000", "line 2 .* ambiguous"),
+        ("start;end\na.mp4;x;1:75;200", "Write seconds"),
+        ("start;end\na.mp4;x;-1;2", "Write seconds"),
+        ("start;end\na.mp4;x;nan;2", "Write seconds"),
+        ("start;end\na.mp4;x;12;4", "not after its start"),
+        ("start_frame;end_frame\na.mp4;x;1;2", "'start_frame'"),
+        ("start (ms);end (ms)\na.mp4;x;1;2", "in seconds"),
+        ("start;duration\na.mp4;x;1;2", "only one"),
+    ],
+)
+def test_times_that_could_be_misread_are_refused(tmp_path, text, cause):
+    with pytest.raises(ActrecError, match=cause):
+        listed_ids(["a.mp4"], table(tmp_path, f"path;label;{text}"))
+
+
+def segments(tmp_path, extra, value):
+    """Ten recordings of six segments. The last five recordings are copies of the first five."""
+    rows = [f"{n}.mp4,{'ab'[t % 2]},{t},{t + 1},{value(n, t)}\n" for n in range(10) for t in range(6)]
+    labels = table(tmp_path, f"path,label,start,end,{extra}\n" + "".join(rows))
+    ids = listed_ids([f"{n}.mp4" for n in range(10)], labels)
+    return {id_: f"hash{int(id_[0]) % 5}{fragment_of(id_)}" for id_ in ids}, labels
+
+
+def test_a_recording_and_its_copy_stay_on_one_side_whatever_the_groups(tmp_path):
+    parts = make_split(*segments(tmp_path, "group", lambda n, t: f"{n}-{t}"))
+    sides = [{int(e.id[0]) % 5 for e in part} for part in (parts.train, parts.val, parts.test)]
+    assert all(sides) and sum(map(len, sides)) == 5
+
+
+def test_a_recording_on_two_sides_is_refused(tmp_path):
+    with pytest.raises(ActrecError, match=r"'0\.mp4' has segments in both train and test"):
+        make_split(*segments(tmp_path, "split", lambda n, t: "test" if t > 3 else "train"))
+
+
+def test_segments_that_were_not_extracted_are_named(tmp_path):
+    _, labels = segments(tmp_path, "note", lambda n, t: "")
+    with pytest.raises(ActrecError, match=r"60 listed videos .* give `actrec extract` these --labels"):
+        make_split({f"{n}.mp4": str(n) for n in range(10)}, labels)

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import torch
+
+import actrec
+from actrec.extract.encoder import Encoder
+from actrec.hardware import choose_hardware
+from actrec.training.gradients import Gradients
+from actrec.training.recipe import Recipe
+from tests.tiny import colour_videos, rows_of
+
+
+class Cramped(torch.nn.Linear):
+    room = 100
+
+    def forward(self, x):
+        if len(x) > self.room:
+            raise torch.OutOfMemoryError
+        return super().forward(x)
+
+
+def test_a_batch_that_does_not_fit_runs_in_pieces_with_the_same_gradients():
+    model, x, labels, found = Cramped(3, 4), torch.randn(7, 3), torch.arange(7) % 4, []
+    for model.room in 7, 2:
+        model.zero_grad()
+        totals = Gradients(model, choose_hardware("cpu", "fp32"), 0.1, capturable=True)((x,), labels, 7)
+        found.append((totals, model.weight.grad))
+    torch.testing.assert_close(*found)
+    model.room = 0
+    with pytest.raises(torch.OutOfMemoryError):
+        Gradients(model, choose_hardware("cpu", "fp32"), 0, capturable=False)((x,), labels, 7)
+
+
+def test_extraction_takes_fewer_videos_when_memory_runs_out(tmp_path, tiny, monkeypatch):
+    videos, encode, sizes = colour_videos(tmp_path / "videos", 3), Encoder._encode, []
+    actrec.extract_features(videos, tmp_path / "roomy", **tiny)
+
+    def cramped(self, batch):
+        sizes.append(len(batch))
+        if len(batch) > 3:
+            raise torch.OutOfMemoryError
+        return encode(self, batch)
+
+    monkeypatch.setattr(Encoder, "_encode", cramped)
+    actrec.extract_features(videos, tmp_path / "cramped", batch_size=8, **tiny)
+    assert sizes == [8, 4, 2, 2, 2, 2] * 2 + [1, 1]
+    torch.testing.assert_close(
+        rows_of(tmp_path / "cramped"), rows_of(tmp_path / "roomy"), atol=0.05, rtol=0.02
+    )
+
+
+@pytest.mark.parametrize("name", ["sgd", "adamw"])
+def test_a_first_step_that_fp16_skips_leaves_no_trace(name):
+    recipe, weights = Recipe(optimizer=name, schedule="steps", lr=0.1, epochs=1, batch_size=1), []
+    for inputs in [1.0], [np.inf, 1.0]:
+        model, scaler = torch.nn.Linear(1, 500, bias=False), torch.GradScaler("cpu")
+        torch.nn.init.ones_(model.weight)
+        optimizer = recipe.optimizer_for(model)
+        for x in inputs:
+            scaler.scale(model(torch.tensor([x])).sum()).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+        weights.append(model.weight)
+    torch.testing.assert_close(*weights)

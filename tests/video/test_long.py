@@ -1,0 +1,87 @@
+"""Long videos and their segments: the right frames, for no more decoding than they need."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+from actrec.errors import VideoError
+from actrec.video import View, container, opening, read_clips, read_frames, sample_views
+from actrec.video.sampling import step_frames
+from tests.synth import frame_numbers, numbered_frames, write_images, write_video
+
+VIEW = View(size=40, crop=False, clip_length=4)
+
+
+def recording(path, count=200):
+    if not path.suffix:
+        return write_images(path, numbered_frames(count))
+    return write_video(
+        path,
+        numbered_frames(count),
+        options={"g": "10", "sc_threshold": "1000000000" if path.suffix == ".avi" else "0"},
+    )
+
+
+def shown(path):
+    frames = sample_views(Path(path), [VIEW]).frames[VIEW]
+    return frame_numbers(frames.pixels[frames.index])
+
+
+@pytest.mark.parametrize(("name", "most"), [("a.mp4", 300), ("a.avi", 1020), ("a.ts", 1020)])
+def test_a_long_video_is_sampled_by_seeks_where_they_are_safe(tmp_path, decoded, name, most):
+    assert shown(recording(tmp_path / name, 1020)) == step_frames(1020, 4)
+    assert len(decoded) <= most
+
+
+def test_damage_in_a_long_video_makes_it_be_read_whole(tmp_path):
+    path = recording(tmp_path / "a.mp4", 1020)
+    data = bytearray(path.read_bytes())
+    start, stop = data.index(b"mdat") + 3000, data.index(b"moov") - 3000
+    data[start:stop] = bytes(stop - start)
+    path.write_bytes(data)
+    with pytest.raises(VideoError, match="over 25%"):
+        sample_views(path, [VIEW])
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.ts", "frames"])
+def test_a_segment_is_its_frames_in_any_order_of_reading(tmp_path, name):
+    path = recording(tmp_path / name)
+    spans = {"4,6": (100, 150), "0,1.01": (0, 26), "7.5": (188, 200), "6,7": (150, 175), "7,8.9": (175, 200)}
+    for fragment, (first, stop) in (spans | {"2.01,2.02": (50, 51)}).items():
+        segment = Path(f"{path}#t={fragment}")
+        assert frame_numbers(read_frames(segment)) == list(range(first, stop))
+        assert shown(segment) == [[first + i for i in clip] for clip in step_frames(stop - first, 4)]
+        assert frame_numbers(read_clips(segment, [(1, 48)], length=4, fps=25)[0][-1]) == stop - 1
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.avi"])
+def test_segments_in_order_take_one_pass(tmp_path, decoded, monkeypatch, name):
+    path, scans = recording(tmp_path / name), []
+    monkeypatch.setattr(opening, "scan", lambda *given: scans.append(1) or container.scan(*given))
+    for start, end in pairwise(range(0, 81, 3)):
+        shown(f"{path}#t={start / 10},{end / 10}")
+    assert len(decoded) == len(set(decoded)) == 195 and len(scans) == 1
+
+
+def test_a_recording_that_was_replaced_is_read_afresh(tmp_path):
+    path = recording(tmp_path / "a.mp4")
+    assert frame_numbers(read_frames(f"{path}#t=0,1", [0])) == [0]
+    write_video(path, numbered_frames(100)[::-1])
+    assert frame_numbers(read_frames(f"{path}#t=1,2", [0])) == [74]
+
+
+@pytest.mark.parametrize(
+    ("fragment", "cause"), [("8", "lasts 8.00"), ("1,90", "lasts"), ("3,2", "after its")]
+)
+def test_a_segment_outside_its_recording_fails(tmp_path, fragment, cause):
+    with pytest.raises(VideoError, match=cause):
+        read_frames(f"{recording(tmp_path / 'a.mp4')}#t={fragment}")
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.ts"])
+def test_a_video_over_the_frame_limit_fails_before_any_decoding(tmp_path, monkeypatch, decoded, name):
+    monkeypatch.setattr(container, "MAX_FRAMES", 199)
+    with pytest.raises(VideoError, match="limit of 199 frames"):
+        read_frames(recording(tmp_path / name))
+    assert not decoded
