@@ -33,7 +33,7 @@ class Measured:
     peak_gib: float
 
 
-def measure(*arguments: object) -> Measured:
+def measure(*arguments: object, status: int = 0) -> Measured:
     """Run Python. The peak is the process's own, plus the most that its workers were seen to hold."""
     start, workers = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as output:
@@ -42,8 +42,8 @@ def measure(*arguments: object) -> Measured:
             with suppress(psutil.Error):
                 workers = max(workers, sum(child.memory_info().rss for child in process.children()))
             time.sleep(0.2)
-        _, status, usage = ended
-        if status:
+        _, ending, usage = ended
+        if os.waitstatus_to_exitcode(ending) != status:
             sys.exit(f"Failed: {' '.join(map(str, arguments))}")
         output.seek(0)
         own = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)

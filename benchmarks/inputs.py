@@ -1,6 +1,7 @@
 """Made-up inputs at the baseline's sizes. `compare` makes them in a process of their own, to stay small."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -40,6 +41,23 @@ def write_store(folder: Path) -> None:
     (folder / "labels.csv").write_text("path,label,split\n" + "".join(rows))
 
 
+def write_rows(folder: Path, count: str, *shape: str) -> None:
+    """One stream of noise, in 101 class folders."""
+    sizes, rng = tuple(map(int, shape)), np.random.default_rng(0)
+    spec = replace(BACKBONES["resnet50" if len(sizes) > 2 else "xclip"].spec("none"), shape=sizes)
+    names, writer = [f"{number % 101}/{number}.avi" for number in range(int(count))], StoreWriter(folder)
+    writer.begin({name: Source(content_hash=name, stamp=(0, 0)) for name in names}, [spec])
+    noise = rng.random((64, *sizes), np.float32).astype(np.float16)
+    for number, name in enumerate(names):
+        writer.add(spec, name, noise[number % len(noise)])
+    writer.finish({})
+
+
 if __name__ == "__main__":
-    writers = {"videos": write_videos, "store": write_store, "checkpoints": write_paper_checkpoints}
-    writers[sys.argv[1]](Path(sys.argv[2]))
+    writers = {
+        "videos": write_videos,
+        "store": write_store,
+        "rows": write_rows,
+        "checkpoints": write_paper_checkpoints,
+    }
+    writers[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

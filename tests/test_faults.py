@@ -113,7 +113,7 @@ def test_a_full_disk_then_a_read_only_one_with_little_shared_memory(tmp_path, vi
     (disk := tmp_path / "disk").mkdir()
     extract = shlex.join([sys.executable, "-m", "tests.command", "extract", str(videos), *flags(tiny)])
     script = f"""
-        mount -t tmpfs -o size=64k none /dev/shm && mount -t tmpfs -o size=512k none "$1" || exit
+        mount -t tmpfs -o size=64k none /dev/shm && mount -t tmpfs -o size=256k none "$1" || exit
         {extract} --out "$1/store"; mount -o remount,size=8m "$1"
         {extract} --out "$1/store"; mount -o remount,ro "$1"
         {extract} --out "$1/store" && cp -r "$1/store" "$2/copy" &&

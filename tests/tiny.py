@@ -27,7 +27,7 @@ class Cubes(nn.Sequential):
 
 
 def clips():
-    return nn.Sequential(nn.Conv3d(3, 6, (4, 28, 28)), nn.Flatten())
+    return nn.Sequential(nn.Conv3d(3, 6, (4, 3, 3), dilation=(1, 13, 13), stride=2), nn.Flatten())
 
 
 def register(monkeypatch, folder):
