@@ -45,7 +45,7 @@ def join(
     verdicts = (
         (None, str(outcome), 0.0)
         if isinstance(outcome, VideoError)
-        else (classes[outcome.argmax()], None, float(outcome.max()))
+        else (classes[int(outcome.argmax())], None, float(outcome.max()))
         for outcome in outcomes
     )
     spans = []

@@ -61,9 +61,8 @@ def rows(work: Path) -> None:
             "--hidden=16",
             "--epochs=1",
         )
-        print(
-            f"  its epoch: {json.loads((run / 'metrics.json').read_text())['training']['epochs'][0]['seconds']:.1f} s"
-        )
+        (epoch,) = json.loads((run / "metrics.json").read_text())["training"]["epochs"]
+        print(f"  its epoch: {epoch['seconds']:.1f} s")
 
 
 def memory(work: Path) -> None:

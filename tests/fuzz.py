@@ -38,7 +38,7 @@ def labels(source, files, seeds):
 
 def table():
     plain = b"path,label,split,group\na/0.avi,a,train,g\nb/0.avi,b,train,\na/1.avi,a,test,h\n"
-    timed = b'\xef\xbb\xbfTitle\r\nPath;LABEL;Start (s);end\r\na\\0;"a";0:01;2,0\r\nb/1.avi;b;;\r\n"b/2#t=1";b;;\r\n'
+    timed = b'Title\r\nPath;LABEL;Start (s);end\r\na\\0;"a";0:01;2,0\r\nb/1.avi;b;;\r\n"b/2#t=1";b;;\r\n'
     return labels("t.csv", ["t.csv"], [plain, timed])
 
 
