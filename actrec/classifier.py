@@ -15,13 +15,12 @@ from actrec.errors import ActrecError, VideoError
 from actrec.extract.backbones import find_backbone
 from actrec.extract.encoder import Encoder
 from actrec.extract.pipeline import encode_videos
-from actrec.hardware import Hardware, choose_hardware
+from actrec.hardware import Hardware, choose_hardware, seeded
 from actrec.progress import progress
 from actrec.segments import Span
 from actrec.seqmodels.data import as_inputs
 from actrec.seqmodels.models import SeqConfig, SequenceClassifier
 from actrec.timelines import Timeline, join, windows
-from actrec.training.loop import seeded
 from actrec.training.runs import Plan, Run
 from actrec.training.scoring import Inputs, probabilities
 from actrec.video import DecodePool, duration_s, split_path

@@ -16,6 +16,7 @@ from actrec.densenet3d.clips import SCORING_CLIPS
 from actrec.densenet3d.cropping import CLIP_FRAMES, cut, scoring_crops
 from actrec.densenet3d.network import ClipConfig
 from actrec.errors import ActrecError, require_choice
+from actrec.files import require_new
 from actrec.report.overlay import Box, draw_tile, write_movie, write_sheet
 from actrec.video import STEPS, View, sample_views
 
@@ -43,8 +44,7 @@ def explain(
     """Draw the run's attention over the video into `out`, a new .png contact sheet or .mp4."""
     out = Path(out)
     require_choice("--out ending", out.suffix.lower(), _WRITERS)
-    if out.exists():
-        raise ActrecError(f"{out} exists. Delete it, or give --out another name.")
+    require_new(out)
     found = attend(load(run, device=device, precision=precision), Path(video))
     tiles = [
         draw_tile(

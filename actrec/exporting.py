@@ -19,7 +19,7 @@ from actrec.densenet3d.cropping import CLIP_FPS, CLIP_FRAMES, cut, scoring_crops
 from actrec.densenet3d.network import ClipConfig
 from actrec.errors import ActrecError
 from actrec.extract.encoder import Encoder
-from actrec.files import publishing
+from actrec.files import publishing, require_new
 from actrec.progress import log
 from actrec.seqmodels.data import as_inputs
 from actrec.video import STEPS, View, sample_views
@@ -49,8 +49,7 @@ def export(run: str | Path, out: str | Path) -> dict[str, list[int]]:
     out = Path(out)
     if not find_spec("onnxscript"):
         raise ActrecError("Exporting needs ONNX. Run `pip install '.[onnx]'` in the clone.")
-    if out.exists():
-        raise ActrecError(f"{out} exists. Delete it, or give --out another name.")
+    require_new(out)
     classifier = load(run, device="cpu", precision="fp32")
     whole, rules = _FromFrames(classifier.model, classifier.encoders).eval(), _sampling(classifier)
     if sum(tensor.nbytes for tensor in whole.state_dict().values()) > _ONE_FILE_BYTES:
@@ -67,6 +66,7 @@ def export(run: str | Path, out: str | Path) -> dict[str, list[int]]:
             input_names=list(rules),
             output_names=["probabilities"],
             dynamic_shapes=([{0: batch} for _ in examples],),
+            optimize=False,  # It takes minutes on an unrolled LSTM, and runtimes do it as they load.
             verbose=False,
         )
     assert program is not None
@@ -111,7 +111,7 @@ def _sampling(classifier: Classifier) -> dict[str, dict[str, Any]]:
         rule = {
             "shape": [SCORING_CLIPS, CLIP_FRAMES, config.size, config.size, 3],
             "frames": f"those on screen at {CLIP_FRAMES} ticks of a {CLIP_FPS} fps clock; of N ticks, clip k "
-            f"starts at round(starts[k] max(N - {CLIP_FRAMES}, 0)); a short video loops",
+            f"starts at round(starts[k] max(N - {CLIP_FRAMES}, 0)), halves to even; a short video loops",
             "resize": "antialiased bilinear, short side to short_sides[k], centre crop",
             "starts": [crop.start for crop in crops],
             "short_sides": [round(config.size * crop.zoom) for crop in crops],

@@ -70,6 +70,11 @@ def require_ours_or_empty(folder: Path, marker: str, what: str) -> None:
         raise ActrecError(f"{folder} holds other files. Give --out a new folder for the {what}.")
 
 
+def require_new(file: Path) -> None:
+    if file.exists():
+        raise ActrecError(f"{file} exists. Delete it, or give --out another name.")
+
+
 def to_json(record: Any, indent: int | None = None) -> str:
     """Dataclasses become objects, less their fields that are None."""
 
@@ -87,7 +92,9 @@ def write_record(path: Path, record: Any) -> None:
             file.write(data)
 
 
-def read_record(path: Path, kind: type[Record], newest_format: int | None = None) -> Record:
+def read_record(
+    path: Path, kind: type[Record], newest_format: int | None = None, cure: str = "Restore it from a copy."
+) -> Record:
     try:
         if path.exists() and not path.is_file():  # A pipe or a device would never end.
             raise ValueError("it is no regular file")
@@ -103,4 +110,4 @@ def read_record(path: Path, kind: type[Record], newest_format: int | None = None
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
     except (OSError, ValueError, RecursionError) as error:
         cause = str(error)
-    raise ActrecError(f"{path} is damaged or missing ({cause}). Restore it from a copy.")
+    raise ActrecError(f"{path} is damaged or missing ({cause}). {cure}")

@@ -1,8 +1,11 @@
 """Which device does the work, in which precision, and with which other processes."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from actrec.errors import ActrecError, require_choice
@@ -63,6 +66,8 @@ def _device(name: str) -> torch.device:
     best = own if present else "mps" if torch.backends.mps.is_available() and not launched() else "cpu"
     present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
     wanted = {"auto": best, "cuda": own}.get(name, name)
+    if wanted == own and wanted not in present and launched():
+        raise ActrecError(f"There is no {own} for this rank. Give --nproc-per-node the number of GPUs.")
     if wanted not in present:
         raise ActrecError(f"There is no device {name!r} here. Give --device one of: {', '.join(present)}.")
     return torch.device(wanted)
@@ -77,3 +82,18 @@ def _native_dtype(device: torch.device) -> torch.dtype:
         return torch.float32
     features = torch.cpu.get_capabilities()
     return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
+
+
+@contextmanager
+def seeded(hardware: Hardware, *entropy: int) -> Iterator[None]:
+    """Seed torch for a block, and give the caller its own generators back afterwards."""
+    if min(entropy) < 0:
+        raise ActrecError(f"The seed is {min(entropy)}. Give zero or more.")
+    seed, device = int(np.random.default_rng(entropy).integers(2**63)), hardware.device
+    with torch.random.fork_rng([] if hardware.on_cpu else [device], device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.default_generators[device.index].manual_seed(seed)
+        elif device.type == "mps":
+            torch.mps.manual_seed(seed)
+        yield

@@ -49,8 +49,11 @@ def identify(
 
 
 def has_changed(path: Path, source: Source) -> bool:
+    file, span = split_path(path)
+    if span and file.is_dir():  # Its stamp would visit every frame of the recording for each segment.
+        return file.stat().st_ctime_ns > source.stamp[1]
     try:
-        return _source(split_path(path)[0], source).content_hash != recording_of(source.content_hash)
+        return _source(file, source).content_hash != recording_of(source.content_hash)
     except VideoError:
         return True
 

@@ -75,5 +75,6 @@ def join_team(device: torch.device) -> Team:
         torch.cuda.set_device(device)
     if not dist.is_initialized():
         dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
-        atexit.register(dist.destroy_process_group)
+        if device.type != "cuda":  # After one rank's error, closing NCCL would wait for the others for good.
+            atexit.register(dist.destroy_process_group)
     return Team(dist.get_rank(), dist.get_world_size())

@@ -8,7 +8,7 @@ import pytest
 
 import actrec
 from actrec.cli import main
-from tests.tiny import ramp_store
+from tests.tiny import colour_video, ramp_store
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -32,6 +32,7 @@ def test_the_references_name_every_command_flag_and_function():
     assert {flag for flag in flags if flag[0] == "-"} == set(re.findall(r"--[a-z-]+[a-z]", commands)) - {
         "--help",
         "--version",
+        "--logdir",
     }
     assert [name for name in main.commands if f"actrec {name} " not in commands] == []
     assert [name for name in actrec.__all__ if name not in python or not getattr(actrec, name)] == []
@@ -54,10 +55,12 @@ def settings():
         torch.get_rng_state().tolist(), torch.get_float32_matmul_precision(), torch.backends.cudnn.benchmark,
     )
 before = settings()
+actrec.extract_features(sys.argv[3], sys.argv[4], appearance="none")
 actrec.train_seq(sys.argv[1], sys.argv[2], hidden=4, epochs=1)
 actrec.evaluate(sys.argv[2], sys.argv[1])
 assert settings() == before
 """
     words = [sys.executable, "-c", script, ramp_store(tmp_path / "store"), tmp_path / "run"]
+    words += [colour_video(tmp_path / "videos/a.mp4", 0, 0).parent, tmp_path / "real"]
     result = subprocess.run(words, capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")

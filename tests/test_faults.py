@@ -11,14 +11,16 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
 import actrec
 from actrec import ActrecError
+from actrec.features import StoreWriter
 from tests import command
-from tests.tiny import colour_videos, flags, ramp_store, rows_of
+from tests.tiny import colour_videos, flags, ramp_store, rows_of, source_of, spec_of
 
 KILLS = int(os.environ.get("KILLS", 4))
 CLOSE = {"atol": 0.05, "rtol": 0.02}
@@ -103,6 +105,26 @@ def test_two_extractions_of_one_store_at_once(tmp_path, videos, tiny):
     assert [process.join() or process.exitcode for process in processes] == [0, 0]
     assert not actrec.inspect_store(tmp_path / "store", verify=True).damage
     torch.testing.assert_close(rows_of(tmp_path / "store"), rows_of(tmp_path / "unbroken"), **CLOSE)
+
+
+def test_extractions_of_different_videos_keep_each_others(tmp_path):
+    spec, writers = spec_of("clips", (16, 1)), {name: StoreWriter(tmp_path) for name in "ab"}
+    for name, writer in writers.items():
+        writer.begin({name: source_of(name)}, [spec])
+    for name, writer in writers.items():
+        writer.add(spec, name, np.ones(spec.shape))
+        writer.finish({})
+    assert actrec.FeatureStore(tmp_path).video_ids == ["a", "b"]
+
+
+def test_damaged_weights_and_a_lost_catalogue_are_mended_without_extracting(tmp_path, videos, tiny):
+    store = tmp_path / "unbroken"
+    next(store.glob("cubes*/backbone.weights")).write_bytes(b"flipped")
+    (damage,) = actrec.inspect_store(store, verify=True).damage
+    assert "backbone.weights is damaged" in damage
+    (store / "store.json").unlink()
+    assert actrec.extract_features(videos, store, **tiny).up_to_date == 24
+    assert not actrec.inspect_store(store, verify=True).damage
 
 
 def test_a_full_disk_then_a_read_only_one_with_little_shared_memory(tmp_path, videos, tiny):

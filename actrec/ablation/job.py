@@ -9,12 +9,12 @@ import psutil
 
 from actrec.ablation.grid import Cell, make_grid
 from actrec.ablation.results import Ablation, summarise
-from actrec.datasets import Split, make_split
+from actrec.datasets import Split
 from actrec.errors import ActrecError
 from actrec.features import FeatureStore, Stream
 from actrec.files import require_ours_or_empty, write_record
 from actrec.progress import log
-from actrec.seqmodels.data import choose_streams, usable_videos
+from actrec.seqmodels.data import choose_streams, split_store, usable_videos
 from actrec.seqmodels.job import train_seq
 
 _MARKER = "ablation.json"
@@ -58,10 +58,7 @@ def ablate(
     kinds = {stream.spec.kind: names[stream] for stream in chosen}
     grid = make_grid(kinds.get("appearance", "none"), kinds.get("motion", "none"), [names[s] for s in whole])
     cells = list(dict.fromkeys(cell.trained_as for cell in grid.cells))
-    table = Path(labels) if labels else None
-    parts = {
-        n: make_split(videos, table, split=n, allow_missing=allow_missing, unusable=unusable) for n in splits
-    }
+    parts = {number: split_store(features, chosen, labels, number, allow_missing) for number in splits}
     scored = {number: _scored(split, test) for number, split in parts.items()}
     _keep_in_memory(chosen + whole)
     write_record(out / _MARKER, {"splits": splits, "seeds": seeds})
@@ -127,6 +124,6 @@ def _scored(split: Split, test: bool) -> dict[str, str]:
 def _keep_in_memory(streams: Iterable[Stream]) -> None:
     room = psutil.virtual_memory().available / 2
     for stream in streams:
-        if (size := 2 * len(stream.rows) * np.prod(stream.spec.shape)) < room:
+        if (size := len(stream.rows) * stream.spec.row_bytes) < room:
             stream.keep_in_memory()
             room -= size

@@ -1,7 +1,7 @@
 """Stratified hold-outs and folds that keep related videos together."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -74,23 +74,15 @@ def group_folds(examples: Sequence[Example], folds: int) -> list[tuple[Example, 
 
 def _clusters(examples: Sequence[Example]) -> list[_Cluster]:
     """The clusters, in an order that looks random and depends only on the ids."""
-    parents = list(range(len(examples)))
+    from scipy.cluster.hierarchy import DisjointSet  # Slow to import, and `extract` never needs it.
 
-    def root(index: int) -> int:
-        while parents[index] != index:
-            parents[index] = parents[parents[index]]
-            index = parents[index]
-        return index
-
+    related = DisjointSet(range(len(examples)))
     for keys in ([e.group.casefold() for e in examples], [recording_of(e.content_hash) for e in examples]):
         firsts: dict[str, int] = {}
         for index, key in enumerate(keys):
-            if (first := firsts.setdefault(key, index)) != index:
-                parents[root(index)] = root(first)
-    members = defaultdict(list)
-    for index, example in enumerate(examples):
-        members[root(index)].append(example)
-    return sorted(map(_Cluster, members.values()), key=lambda cluster: cluster.rank)
+            related.merge(firsts.setdefault(key, index), index)
+    clusters = (_Cluster([examples[index] for index in members]) for members in related.subsets())
+    return sorted(clusters, key=lambda cluster: cluster.rank)
 
 
 def _take(

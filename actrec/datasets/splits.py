@@ -115,7 +115,10 @@ def _read(ids: Collection[str], labels: Path | None, split: int) -> Listing:
         raise ActrecError(f"There is no split {split}. Choose one from 1 to {MAX_SPLIT}.")
     if labels is not None and labels.is_dir():
         return read_lists(labels, split)
-    listing = read_folders(ids) if labels is None else read_table(labels)
+    whole = [id_ for id_ in ids if not span_of(id_)]  # A segment's folder is not its class.
+    if labels is None and ids and not whole:
+        raise ActrecError("These are segments, which only their table can label. Give it as --labels.")
+    listing = read_folders(whole) if labels is None else read_table(labels)
     if split != 1 and listing.gives("test"):
         source = labels or "The folder layout"
         raise ActrecError(f"{source} fixes the test videos, so there is no split {split}. Use split 1.")
@@ -123,7 +126,7 @@ def _read(ids: Collection[str], labels: Path | None, split: int) -> Listing:
 
 
 def _locate(
-    ids: Collection[str],
+    ids: Mapping[str, str],
     entries: Iterable[Entry],
     allow_missing: bool,
     unusable: Mapping[str, str],
@@ -146,15 +149,18 @@ def _locate(
                     f"The video {id_!r} is listed twice, with the {field}s {first!r} and {second!r}. "
                     "Keep one of the two rows."
                 )
-        if (side := sides.setdefault(recording_of(id_), entry.side)) != entry.side:
-            raise ActrecError(
-                f"The recording {recording_of(id_)!r} has segments in both {side} and {entry.side}, which "
-                "would inflate the score. Keep each recording on one side, or remove the split column."
-            )
+        by_name_and_content = [id_, ids[id_]] if span_of(id_) else [id_]
+        for key in map(recording_of, by_name_and_content):
+            if (side := sides.setdefault(key, entry.side)) != entry.side:
+                raise ActrecError(
+                    f"The recording {recording_of(id_)!r} has segments in both {side} and {entry.side}, "
+                    "itself or through a copy, which would inflate the score. Keep it on one side, "
+                    "or remove the split column."
+                )
     _refuse_missing(absent, ids, bool(found), allow_missing)
     if not found:
         raise ActrecError("There are no usable labelled videos. Check the videos, and the labels' paths.")
-    return found, tuple(sorted(absent if labels else unusable))
+    return found, tuple(sorted(absent if labels else (id_ for id_ in unusable if not span_of(id_))))
 
 
 def _refuse_missing(

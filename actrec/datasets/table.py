@@ -11,10 +11,11 @@ from actrec.datasets.times import read_span
 from actrec.errors import ActrecError
 
 _COLUMNS = ("path", "label", "split", "group", "start", "end")
-_TIME_COLUMN = re.compile(
-    r"(?:time[ _-]?)?(?:(?P<start>start|begin)|end|stop)[ _-]?(?:time)?[ _-]?"
-    r"[(\[]?(?:s|secs?|seconds|(?:hh?:)?mm:ss|(?P<unit>frames?|ms|min|minutes))?[)\]]?"
+_SECONDS_COLUMN = re.compile(
+    r"(?:(?:t|time|timestamp)[ _-]?)?(?:(?P<start>start|begin)|end|stop)[ _-]?(?:time|timestamp)?[ _-]?"
+    r"[(\[]?(?:s|secs?|seconds|(?:hh?:)?mm:ss)?[)\]]?"
 )
+_OTHER_BOUND = re.compile(r"(?:\A|[\W_]|frame)(?:start|begin|end|stop|onset|offset)(?:\Z|[\W_]|frame|ms)")
 _HEADER_LINES = 50
 
 
@@ -53,17 +54,18 @@ def _columns(path: Path, header: list[str]) -> list[str]:
     """The header, with the usual names for a segment's times made `start` and `end`."""
     columns = []
     for column in header:
-        if time := _TIME_COLUMN.fullmatch(column):
-            if time["unit"]:
-                raise ActrecError(
-                    f"{path} has the column {column!r}. Give start and end in seconds or mm:ss."
-                )
+        if time := _SECONDS_COLUMN.fullmatch(column):
             column = "start" if time["start"] else "end"
         if column in _COLUMNS and column in columns:
             raise ActrecError(f"{path} has more than one column named {column!r}. Keep one.")
         columns.append(column)
     if ("start" in columns) != ("end" in columns):
         raise ActrecError(f"{path} has only one of the columns 'start' and 'end'. Give both or neither.")
+    if "start" not in columns and (other := next(filter(_OTHER_BOUND.search, columns), None)):
+        raise ActrecError(
+            f"{path} has the column {other!r}. For segments, give 'start' and 'end' in seconds or mm:ss. "
+            "To label whole videos, remove or rename it."
+        )
     return columns
 
 

@@ -6,7 +6,8 @@ import torch
 from torch import nn
 
 from actrec.densenet3d.network import ClipClassifier
-from actrec.weights import fetch, read_state, sha256
+from actrec.downloads import fetch, sha256
+from actrec.weights import read_state
 
 IMAGENET_DENSENET = "timm/densenet121.ra_in1k"
 

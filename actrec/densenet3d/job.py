@@ -1,5 +1,6 @@
 """`actrec train-addnet`: train a 3D network on clips of a folder of videos. No store is involved."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,16 +12,17 @@ from actrec.densenet3d.inflation import imagenet_weights, inflate
 from actrec.densenet3d.network import ClipClassifier, ClipConfig, Init, ModelName
 from actrec.densenet3d.recipes import clip_config, clip_recipe
 from actrec.errors import ActrecError
-from actrec.hardware import choose_hardware
+from actrec.hardware import choose_hardware, seeded
 from actrec.inventory import find_labelled, identify
 from actrec.progress import log
 from actrec.report.run_page import write_run_report
 from actrec.segments import playing_order
 from actrec.team import Team
-from actrec.training.loop import fit, seeded
+from actrec.training.loop import fit
 from actrec.training.metrics import Metrics, Training, class_numbers
 from actrec.training.recipe import overridden
 from actrec.training.runs import Run, plan_run
+from actrec.training.stages import complete
 from actrec.video import DecodePool
 
 _CLIPS_WHILE_TRAINING = 2
@@ -61,11 +63,12 @@ def train_addnet(
     run.require_room()
     with seeded(hardware, seed), DecodePool(hardware.decode_workers(workers)) as pool:
         parts = _readable_split(paths, table, split, allow_missing, pool, hardware.team)
-        settings = clip_recipe(recipe, config, len(parts.train))
-        settings = overridden(settings, epochs=epochs, lr=lr, batch_size=batch_size)
-        if size < 64 and settings.batch_size < 3 * hardware.team.size:
+        settings = clip_recipe(recipe, config, len(parts.train), batch_size)
+        settings = overridden(settings, epochs=epochs, lr=lr)
+        smallest_batch = len(parts.train) // math.ceil(len(parts.train) / settings.batch_size)
+        if size < 64 and config.init == "none" and smallest_batch < 2 * hardware.team.size:
             raise ActrecError(
-                "Below --size 64, batch norm needs at least 3 videos a rank. Raise it or --batch-size."
+                "Below --size 64, batch norm needs at least 2 videos a rank. Raise it or --batch-size."
             )
         network = _untrained(config, len(parts.classes)).to(hardware.device)
         plan = plan_run(config, settings, parts, seed=seed, split=split)
@@ -90,7 +93,7 @@ def train_addnet(
                 logs=run.logs,
             )
 
-        metrics = run.complete(network, parts, load=load, learn=learn, hardware=hardware, test=test)
+        metrics = complete(run, network, parts, load=load, learn=learn, hardware=hardware, test=test)
     hardware.team.once(lambda: write_run_report(run.folder, plan, metrics))
     return metrics
 

@@ -13,7 +13,7 @@ from actrec.densenet3d.dense import DenseBlock
 from actrec.densenet3d.layers import Conv3x3x3, normalise_then
 from actrec.errors import ActrecError, require_choice
 from actrec.hardware import working_dtype
-from actrec.weights import IMAGENET_MEAN, IMAGENET_STD
+from actrec.pixels import IMAGENET_MEAN, IMAGENET_STD, normalise
 
 ModelName = Literal["addnet", "resnet3d50"]
 Init = Literal["imagenet", "none"]
@@ -108,9 +108,6 @@ def _resnet50() -> tuple[nn.Sequential, int]:
 class ClipClassifier(nn.Module):
     """From uint8 RGB clips (B videos, K clips, T, H, W, 3) to the log of their mean class probabilities."""
 
-    mean: Tensor
-    std: Tensor
-
     def __init__(self, config: ClipConfig, classes: int) -> None:
         super().__init__()
         self.features, width = _densenet(config, config.growth) if config.growth else _resnet50()
@@ -119,9 +116,6 @@ class ClipClassifier(nn.Module):
             # The stem and first block find edges and textures, and are half of the backward pass.
             self.features[:3].requires_grad_(False)
         self.dropout, self.head = nn.Dropout(config.dropout), nn.Linear(width, classes)
-        # Constants as wide as a row let the arithmetic run in vectors, which a width of 3 does not.
-        self.register_buffer("mean", torch.tensor([IMAGENET_MEAN] * config.size), persistent=False)
-        self.register_buffer("std", torch.tensor([IMAGENET_STD] * config.size), persistent=False)
 
     def train(self, mode: bool = True) -> Self:
         """From ImageNet, batch norms keep their statistics: those of eight videos are far too noisy."""
@@ -130,14 +124,11 @@ class ClipClassifier(nn.Module):
         return self
 
     def embed(self, clips_BTHWC: Tensor) -> Tensor:
-        x = (
-            clips_BTHWC.to(self.mean.dtype, copy=True)
-            .sub_(self.mean)
-            .div_(self.std)
-            .to(working_dtype(self.mean))
+        x = normalise(clips_BTHWC, IMAGENET_MEAN, IMAGENET_STD, self.head.bias.dtype).to(
+            working_dtype(self.head.bias)
         )
-        return self.features(x.movedim(-1, 1)).to(self.mean.dtype).mean((2, 3, 4))
+        return self.features(x.movedim(-1, 1)).to(self.head.bias.dtype).mean((2, 3, 4))
 
     def forward(self, clips: Tensor) -> Tensor:
-        logits = self.head(self.dropout(self.embed(clips.flatten(0, 1)))).to(self.mean.dtype)
+        logits = self.head(self.dropout(self.embed(clips.flatten(0, 1)))).to(self.head.bias.dtype)
         return logits.log_softmax(-1).unflatten(0, clips.shape[:2]).logsumexp(1).log_softmax(-1)

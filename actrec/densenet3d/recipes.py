@@ -1,11 +1,9 @@
 """The three ways to train on clips: fine-tuning, from scratch, and the paper's."""
 
-import math
-
 from actrec.densenet3d.attention import AttentionName
 from actrec.densenet3d.network import ClipConfig, Init, ModelName
 from actrec.errors import ActrecError, require_choice
-from actrec.training.recipe import Recipe
+from actrec.training.recipe import Recipe, epochs_for
 
 _BATCH_SIZE = 8
 
@@ -45,10 +43,11 @@ def clip_config(
     )
 
 
-def clip_recipe(name: str, config: ClipConfig, videos: int) -> Recipe:
+def clip_recipe(name: str, config: ClipConfig, videos: int, batch_size: int | None = None) -> Recipe:
+    batch_size = _BATCH_SIZE if batch_size is None else batch_size
     if name == "paper":
         return Recipe(
-            optimizer="sgd", schedule="steps", lr=0.1, epochs=100, batch_size=_BATCH_SIZE, weight_decay=1e-4
+            optimizer="sgd", schedule="steps", lr=0.1, epochs=100, batch_size=batch_size, weight_decay=1e-4
         )
     pretrained = config.init == "imagenet"
     steps, fewest_epochs = (700, 10) if pretrained else (1500, 30)
@@ -57,8 +56,8 @@ def clip_recipe(name: str, config: ClipConfig, videos: int) -> Recipe:
         schedule="cosine",
         lr=5e-5 if pretrained else 1e-3,
         head_lr_factor=60 if pretrained else 1,
-        epochs=min(max(round(steps / math.ceil(videos / _BATCH_SIZE)), fewest_epochs), 100),
-        batch_size=_BATCH_SIZE,
+        epochs=epochs_for(steps, videos, batch_size, fewest=fewest_epochs),
+        batch_size=batch_size,
         weight_decay=0.05,
         label_smoothing=0.1,
     )

@@ -12,8 +12,9 @@ from actrec.errors import ActrecError, require_choice
 from actrec.extract import networks
 from actrec.extract.networks import GRID
 from actrec.features import Kind, Spec
+from actrec.pixels import IMAGENET_MEAN, IMAGENET_STD
 from actrec.video import STEPS, View
-from actrec.weights import IMAGENET_MEAN, IMAGENET_STD, State
+from actrec.weights import State
 
 _TIMM = "timm:"
 _LAST_MAP = "last feature map, pooled to 7x7"
@@ -162,7 +163,7 @@ def _timm(name: str) -> Backbone:
 
     if name not in timm.list_models(pretrained=True) and name not in timm.list_models():
         raise ActrecError(f"timm has no model {name!r}. `timm.list_models(pretrained=True)` lists its names.")
-    with torch.device("meta"):
+    with torch.device("meta"), torch.random.fork_rng(devices=[]):
         net: Any = timm.create_model(name)
     config = net.pretrained_cfg
     size = config["input_size"][-1]

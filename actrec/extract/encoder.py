@@ -9,12 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from actrec.downloads import fetch, sha256
 from actrec.errors import ActrecError
 from actrec.extract.backbones import Backbone
 from actrec.hardware import Hardware
+from actrec.pixels import normalise
 from actrec.progress import log
 from actrec.video import STEPS, Frames
-from actrec.weights import MisfitError, fetch, read_state, sha256
+from actrec.weights import MisfitError, read_state
 
 _LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
@@ -39,7 +41,8 @@ class Encoder:
     def network(self) -> nn.Module:
         state = read_state(self._weights)
         try:
-            network = self.backbone.build(state).eval().requires_grad_(False)
+            with torch.random.fork_rng(devices=[]):  # Some builders draw values that the weights replace.
+                network = self.backbone.build(state).eval().requires_grad_(False)
         except MisfitError as error:
             name = self.backbone.name
             raise ActrecError(f"{self._weights} does not fit {name}: {error}. Give {name}'s file.") from error
@@ -83,9 +86,4 @@ class Encoder:
             return torch.cat(rows).unflatten(0, (-1, STEPS)).cpu().numpy()
 
     def normalise(self, pixels: Tensor) -> Tensor:
-        # Constants as wide as a row let the arithmetic run in vectors, which a width of 3 does not.
-        mean, std = (
-            torch.tensor([values] * pixels.shape[-2], device=pixels.device)
-            for values in (self.backbone.mean, self.backbone.std)
-        )
-        return pixels.float().sub_(mean).div_(std).to(self.hardware.dtype)
+        return normalise(pixels, self.backbone.mean, self.backbone.std).to(self.hardware.dtype)

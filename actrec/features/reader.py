@@ -1,5 +1,6 @@
 """Reading a store."""
 
+import hashlib
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,19 @@ from actrec.files import read_record
 
 def is_store(path: Path) -> bool:
     return (path / CATALOGUE).is_file()
+
+
+def read_catalogue(store: Path) -> Catalogue:
+    cure = "Delete it and run `actrec extract` again, which finds the stored rows."
+    return read_record(store / CATALOGUE, Catalogue, FORMAT, cure)
+
+
+def holds_weights(path: Path, spec: Spec) -> bool:
+    """Whether this is the very file that the stream was made with."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == spec.weights_sha256
 
 
 class Stream:
@@ -56,6 +70,8 @@ class Stream:
                     row.read()
             except DamagedShardError as error:
                 found[path] = str(error)
+        if verify and self.weights and not holds_weights(self.weights, self.spec):
+            found[self.weights] = f"{self.weights} is damaged. Run `actrec extract` again to mend it."
         return found
 
 
@@ -69,7 +85,7 @@ class FeatureStore:
                 f"{self.path} is not a feature store: it has no {CATALOGUE}. "
                 "Make one with `actrec extract VIDEOS --out STORE`."
             )
-        catalogue = read_record(self.path / CATALOGUE, Catalogue, FORMAT)
+        catalogue = read_catalogue(self.path)
         self.content_hashes = {name: source.content_hash for name, source in catalogue.videos.items()}
         found = [
             Stream(path.parent, read_record(path, Spec, FORMAT))

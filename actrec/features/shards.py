@@ -5,7 +5,6 @@ the file: no HDF5 handle is kept, and any thread or process may read, after a fo
 """
 
 import io
-import math
 import time
 import uuid
 import zlib
@@ -95,7 +94,7 @@ def index_shard(path: Path, spec: Spec) -> list[StoredRow]:
             features = _own_dataset(shard, "features")
             if features.shape[1:] != spec.shape or features.dtype != _FLOAT16:
                 raise ValueError(f"its rows are {features.dtype} {features.shape[1:]}")
-            start, size = features.id.get_offset(), math.prod(spec.shape) * _FLOAT16.itemsize
+            start, size = features.id.get_offset(), spec.row_bytes
             names = "video_ids", "content_hashes", "damaged_frames", "checksums"
             columns = [_own_dataset(shard, name)[:].tolist() for name in names]
             offsets = range(start, start + len(features) * size, size)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from dataclasses import asdict, dataclass, field
 from typing import Literal
@@ -30,6 +31,10 @@ class Spec:
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), sort_keys=True)
+
+    @property
+    def row_bytes(self) -> int:
+        return 2 * math.prod(self.shape)
 
     @property
     def key(self) -> str:

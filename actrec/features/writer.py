@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from actrec.errors import ActrecError
-from actrec.features.reader import is_store
+from actrec.features.reader import holds_weights, is_store, read_catalogue
 from actrec.features.shards import DamagedShardError, Row, find_shards, index_shard, write_shard
-from actrec.features.spec import CATALOGUE, FAILURES, FORMAT, SPEC, WEIGHTS, Catalogue, Source, Spec
-from actrec.files import publish_copy, read_record, require_ours_or_empty, sweep, write_record
+from actrec.features.spec import CATALOGUE, FAILURES, SPEC, WEIGHTS, Catalogue, Source, Spec
+from actrec.files import publish_copy, require_ours_or_empty, sweep, write_record
 from actrec.progress import log
 from actrec.segments import recording_of
 
@@ -27,11 +27,22 @@ class StoreWriter:
     """Opens or plans a store. Nothing is written before `begin`."""
 
     def __init__(self, path: Path) -> None:
-        require_ours_or_empty(path, CATALOGUE, "feature store")
+        if not any(path.glob(f"*-????????/{SPEC}")):  # Streams whose catalogue is lost get a new one.
+            require_ours_or_empty(path, CATALOGUE, "feature store")
         self.path = path
-        self.videos = read_record(path / CATALOGUE, Catalogue, FORMAT).videos if is_store(path) else {}
+        self.videos = self._catalogued()
+        self._at_start, self._latest = set(self.videos), tuple[str, ...]()
         self._waiting: dict[Spec, list[Row]] = {}
         self._flushed_at = time.monotonic()
+
+    def _catalogued(self) -> dict[str, Source]:
+        return read_catalogue(self.path).videos if is_store(self.path) else {}
+
+    def _write_catalogue(self) -> None:
+        """Videos that another extraction has added meanwhile stay."""
+        theirs = {name: source for name, source in self._catalogued().items() if name not in self._at_start}
+        videos = dict(sorted((theirs | self.videos).items()))
+        write_record(self.path / CATALOGUE, Catalogue(latest=self._latest, videos=videos))
 
     def stored(self, spec: Spec, team: "Team") -> set[str]:
         """The content hashes that have a sound row. Each rank checks a share of the shards."""
@@ -65,15 +76,15 @@ class StoreWriter:
         current = {source.content_hash for source in videos.values()}
         if hidden := sum(source.content_hash not in current for source in self.videos.values()):
             log.info("%d videos have gone or changed. Their rows are hidden, and kept.", hidden)
-        self.videos = dict(videos)
-        write_record(self.path / CATALOGUE, Catalogue(latest=tuple(s.key for s in specs), videos=self.videos))
+        self.videos, self._latest = dict(videos), tuple(spec.key for spec in specs)
+        self._write_catalogue()
         for spec in specs:
             write_record(self.path / spec.key / SPEC, spec)
         sweep(self.path)
         self._flushed_at = time.monotonic()
 
     def keep_weights(self, spec: Spec, weights: Path) -> None:
-        if not (copy := self.path / spec.key / WEIGHTS).exists():
+        if not holds_weights(copy := self.path / spec.key / WEIGHTS, spec):
             publish_copy(weights, copy)
 
     def add(self, spec: Spec, video_id: str, features: np.ndarray, damaged_frames: int = 0) -> None:
@@ -84,6 +95,7 @@ class StoreWriter:
 
     def finish(self, failures: Mapping[str, str]) -> None:
         self.flush()
+        self._write_catalogue()
         write_record(self.path / FAILURES, dict(failures))
 
     def flush(self) -> None:

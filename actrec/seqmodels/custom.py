@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from actrec.datasets import make_split
 from actrec.errors import require_choice
 from actrec.features import FeatureStore
 from actrec.hardware import choose_hardware
-from actrec.seqmodels.data import StoredVideos, choose_streams, usable_videos
+from actrec.seqmodels.data import StoredVideos, choose_streams, split_store
 from actrec.seqmodels.models import ModelName, SequenceClassifier
 from actrec.seqmodels.recipes import seq_recipe
 from actrec.seqmodels.statistics import fit_scales
@@ -39,12 +38,9 @@ class FeatureDataset(Dataset[tuple[dict[str, Tensor], int]]):
         allow_missing: bool = False,
     ) -> None:
         require_choice("part", part, ("train", "val", "test"))
-        features, table = FeatureStore(store), Path(labels) if labels else None
+        features = FeatureStore(store)
         self.streams = choose_streams(features, {"appearance": appearance, "motion": motion})
-        videos, unusable = usable_videos(
-            features, self.streams, refuse_unfinished=not (table or allow_missing)
-        )
-        parts = make_split(videos, table, split=split, allow_missing=allow_missing, unusable=unusable)
+        parts = split_store(features, self.streams, labels, split, allow_missing)
         self.classes = parts.classes
         self.examples = {"train": parts.train, "val": parts.val, "test": parts.test}[part]
         self._labels = class_numbers(self.examples, self.classes)

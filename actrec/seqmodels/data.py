@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from actrec.datasets import Example
+from actrec.datasets import Example, Split, make_split
 from actrec.errors import ActrecError
 from actrec.features import FeatureStore, Kind, Stream
 from actrec.hardware import Hardware
+from actrec.segments import span_of
 from actrec.training.metrics import class_numbers
 from actrec.training.scoring import Inputs
 
@@ -36,7 +38,9 @@ class StoredVideos:
         self.labels = class_numbers(examples, classes)
         self._streams, self._examples, self._hardware = streams, examples, hardware
         self._resident: dict[Kind, Tensor] = {}
-        size = 2 * len(examples) * sum(np.prod(stream.spec.shape) for stream in streams)
+        size = len(examples) * sum(stream.spec.row_bytes for stream in streams)
+        if hardware.device.type == "cuda":
+            torch.cuda.empty_cache()  # Or the videos of the stage before would count as in use.
         if hardware.device.type == "cuda" and size < torch.cuda.mem_get_info(hardware.device)[0] / 2:
             self._resident = {
                 s.spec.kind: torch.empty(
@@ -79,13 +83,21 @@ def usable_videos(
         if all(digest in stream.rows for stream in streams)
     }
     unfinished = store.content_hashes.keys() - videos.keys() - store.failures.keys()
-    if refuse_unfinished and unfinished:
+    if refuse_unfinished and (whole := [name for name in unfinished if not span_of(name)]):
         raise ActrecError(
-            f"{len(unfinished)} videos of {store.path} lack features, such as {min(unfinished)!r}. "
+            f"{len(whole)} videos of {store.path} lack features, such as {min(whole)!r}. "
             "Run `actrec extract` again to finish the store, or pass --allow-missing to go on without them."
         )
     failures = {name: cause for name, cause in store.failures.items() if name not in videos}
     return videos, failures | dict.fromkeys(unfinished, "`actrec extract` has not finished it")
+
+
+def split_store(
+    store: FeatureStore, streams: Sequence[Stream], labels: str | Path | None, split: int, allow_missing: bool
+) -> Split:
+    videos, unusable = usable_videos(store, streams, refuse_unfinished=not labels and not allow_missing)
+    table = Path(labels) if labels else None
+    return make_split(videos, table, split=split, allow_missing=allow_missing, unusable=unusable)
 
 
 def choose_streams(store: FeatureStore, names: dict[Kind, str | None]) -> list[Stream]:

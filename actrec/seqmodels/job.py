@@ -5,20 +5,21 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from actrec.datasets import make_split
 from actrec.features import FeatureStore
-from actrec.hardware import choose_hardware
+from actrec.hardware import choose_hardware, seeded
 from actrec.progress import log
 from actrec.report.run_page import write_run_report
-from actrec.seqmodels.data import StoredVideos, choose_streams, usable_videos
+from actrec.seqmodels.data import StoredVideos, choose_streams, split_store
 from actrec.seqmodels.models import ModelName, SequenceClassifier
+from actrec.seqmodels.probe import fit_probe
 from actrec.seqmodels.recipes import seq_recipe
-from actrec.seqmodels.statistics import fit_probe, fit_scales
-from actrec.training.loop import fit, seeded
+from actrec.seqmodels.statistics import fit_scales
+from actrec.training.loop import fit
 from actrec.training.metrics import Metrics, Training
 from actrec.training.recipe import overridden
 from actrec.training.runs import Run, plan_run
 from actrec.training.scoring import Videos
+from actrec.training.stages import complete
 
 
 def train_seq(
@@ -49,14 +50,12 @@ def train_seq(
     hardware = choose_hardware(device, precision, shared=True)
     features = store if isinstance(store, FeatureStore) else FeatureStore(store)
     streams = choose_streams(features, {"appearance": appearance, "motion": motion})
-    videos, unusable = usable_videos(features, streams, refuse_unfinished=not labels and not allow_missing)
-    table = Path(labels) if labels else None
-    parts = make_split(videos, table, split=split, allow_missing=allow_missing, unusable=unusable)
+    parts = split_store(features, streams, labels, split, allow_missing)
     if model == "probe" and (epochs or lr or hidden or batch_size):
         log.warning("The probe is solved directly: --epochs, --lr, --hidden and --batch-size do not apply.")
-    config, settings = seq_recipe(recipe, model, len(parts.train))
+    config, settings = seq_recipe(recipe, model, len(parts.train), batch_size)
     config = overridden(config, hidden=hidden)
-    settings = overridden(settings, epochs=epochs, lr=lr, batch_size=batch_size)
+    settings = overridden(settings, epochs=epochs, lr=lr)
     if parts.val_is_given:
         settings = replace(settings, refit_share=0.0)
     specs = [stream.spec for stream in streams]
@@ -85,7 +84,8 @@ def train_seq(
             loop(both, None, recipe=shorter, checkpoint=run.refit_checkpoint)
 
     log.info("Training %s on %s", model, " + ".join(spec.name for spec in specs))
-    metrics = run.complete(
+    metrics = complete(
+        run,
         network,
         parts,
         load=lambda examples: StoredVideos(streams, examples, parts.classes, hardware),

@@ -4,12 +4,14 @@ import math
 
 from actrec.errors import require_choice
 from actrec.seqmodels.models import ModelName, SeqConfig
-from actrec.training.recipe import Recipe
+from actrec.training.recipe import Recipe, epochs_for
 
 _TUNED_ON_VIDEOS = 525
 
 
-def seq_recipe(name: str, model: ModelName, videos: int) -> tuple[SeqConfig, Recipe]:
+def seq_recipe(
+    name: str, model: ModelName, videos: int, batch_size: int | None = None
+) -> tuple[SeqConfig, Recipe]:
     """The model's settings and the optimiser's, for this many training videos."""
     require_choice("recipe", name, ("default", "paper"))
     if name == "paper":
@@ -22,8 +24,15 @@ def seq_recipe(name: str, model: ModelName, videos: int) -> tuple[SeqConfig, Rec
             shortcut=False,
             noise=0,
         )
-        return config, Recipe(optimizer="adam", schedule="exponential", lr=0.006, epochs=30, batch_size=64)
-    hidden, batch_size = (64, 32) if videos < 2000 else (256, 64)
+        return config, Recipe(
+            optimizer="adam",
+            schedule="exponential",
+            lr=0.006,
+            epochs=30,
+            batch_size=64 if batch_size is None else batch_size,
+        )
+    hidden, usual_batch = (64, 32) if videos < 2000 else (256, 64)
+    batch_size = usual_batch if batch_size is None else batch_size
     # Input noise acts as an L2 penalty of its variance, and the right penalty falls as one over the videos.
     noise = round(min(1, math.sqrt(_TUNED_ON_VIDEOS / videos)), 2)
     config = SeqConfig(
@@ -39,7 +48,7 @@ def seq_recipe(name: str, model: ModelName, videos: int) -> tuple[SeqConfig, Rec
         optimizer="adamw",
         schedule="cosine",
         lr=7e-4,
-        epochs=min(max(round(250 / math.ceil(videos / batch_size)), 10), 100),
+        epochs=epochs_for(250, videos, batch_size, fewest=10),
         batch_size=batch_size,
         weight_decay=0.05,
         label_smoothing=0.1,

@@ -1,6 +1,5 @@
-"""What is computed from the training videos without the training loop: input scales, and the probe."""
+"""What a model takes from the training videos before it learns: its input scales and directions."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -8,13 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from actrec.seqmodels.models import SequenceClassifier
-from actrec.seqmodels.shortcut import Probe, Shortcut
-from actrec.training.metrics import Training, score
-from actrec.training.scoring import Inputs, Videos, in_order
+from actrec.seqmodels.shortcut import Shortcut
+from actrec.training.scoring import Inputs, Videos
 
 _SAMPLE_VIDEOS = 1024
-_INVERSE_REGULARISATIONS = np.logspace(-4, 1, 11).tolist()
-_WITHOUT_VALIDATION = 0.01
 
 
 def fit_scales(model: SequenceClassifier, train: Videos) -> None:
@@ -54,29 +50,3 @@ def _fit(standardise: nn.Module, batches: Iterable[Tensor]) -> None:
     # A channel that is nearly dead in training must not be blown up when a new video wakes it.
     floor = 1e-3 * variance.mean() + 1e-12
     standardise.load_state_dict({"shift": mean, "scale": (variance + floor).rsqrt()})
-
-
-def fit_probe(
-    model: SequenceClassifier, probe: Probe, train: Videos, val: Videos | None, c: float | None = None
-) -> Training:
-    """Logistic regression on standardised mean-pooled features. Its C is given, or chosen on `val`."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-
-    def pooled(videos: Videos) -> np.ndarray:
-        means = [probe.summarise(model.prepare(*inputs)[2]) for inputs in videos.batches(in_order(videos))]
-        return probe.standardise(torch.cat(means)).cpu().double().numpy()
-
-    x_train, x_val = pooled(train), pooled(val) if val else None
-    regression, fits = LogisticRegression(max_iter=300, warm_start=True), []
-    for trial in _INVERSE_REGULARISATIONS if val else [c or _WITHOUT_VALIDATION]:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            regression.set_params(C=trial).fit(x_train, train.labels)
-        scores = score(regression.predict_proba(x_val), val.labels, val.ids) if val else None
-        merit = (scores.top1, -scores.loss) if scores else ()
-        fits.append((merit, trial, torch.tensor(regression.coef_), torch.tensor(regression.intercept_)))
-    _, c, weight, bias = max(fits, key=lambda fit: fit[0])
-    if len(weight) == 1:  # Two classes come as the second one's log-odds.
-        weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
-    probe.linear.load_state_dict({"weight": weight, "bias": bias})
-    return Training(inverse_regularisation=c)

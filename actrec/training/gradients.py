@@ -9,7 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from actrec.hardware import Hardware
 from actrec.progress import log
-from actrec.training.scoring import Inputs
+from actrec.training.scoring import Inputs, rows_of
 
 _WARM_UP_STEPS = 3
 
@@ -56,7 +56,7 @@ class Gradients:
                 self._graphs[len(labels)] = _Graph(self._model, backward, inputs, labels)
             return self._graphs[len(labels)](inputs, labels)
         pieces = [slice(first, None, self._pieces) for first in range(min(self._pieces, len(labels)))]
-        totals = [backward(tuple(x if x is None else x[p] for x in inputs), labels[p]) for p in pieces]
+        totals = [backward(rows_of(inputs, p), labels[p]) for p in pieces]
         return torch.stack(totals).sum(0)
 
 

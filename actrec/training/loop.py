@@ -6,8 +6,7 @@ unbroken one without saving any generator.
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +15,7 @@ import torch
 from torch import nn
 
 from actrec.errors import ActrecError
-from actrec.hardware import Hardware
+from actrec.hardware import Hardware, seeded
 from actrec.progress import log, progress
 from actrec.training.board import board
 from actrec.training.gradients import Gradients
@@ -26,21 +25,6 @@ from actrec.training.scoring import Videos, score_model
 from actrec.training.state import TrainingState, best_epoch
 
 _STEPS_BETWEEN_CHECKS = 20
-
-
-@contextmanager
-def seeded(hardware: Hardware, *entropy: int) -> Iterator[None]:
-    """Seed torch for a block, and give the caller its own generators back afterwards."""
-    if min(entropy) < 0:
-        raise ActrecError(f"The seed is {min(entropy)}. Give zero or more.")
-    seed, device = int(np.random.default_rng(entropy).integers(2**63)), hardware.device
-    with torch.random.fork_rng([] if hardware.on_cpu else [device], device_type=device.type):
-        torch.default_generator.manual_seed(seed)
-        if device.type == "cuda":
-            torch.cuda.default_generators[device.index].manual_seed(seed)
-        elif device.type == "mps":
-            torch.mps.manual_seed(seed)
-        yield
 
 
 def fit(
@@ -139,7 +123,7 @@ class _Trainer:
                 self.state.save(self.checkpoint)
             ready = time.perf_counter()
         for name, statistic in self.model.named_buffers() if team.size > 1 else ():
-            if name.endswith(("running_mean", "running_var")):  # Each rank has tracked its own videos.
+            if name.endswith(("running_mean", "running_var")):  # They differ by each rank's last batch.
                 team.total(statistic).div_(team.size)
         self._require_finite(*self.model.state_dict().values())
         loss, top1 = (now.totals / len(self.train.labels)).tolist()

@@ -59,6 +59,11 @@ class Recipe:
         )
 
 
+def epochs_for(steps: int, videos: int, batch_size: int, *, fewest: int) -> int:
+    """The epochs that make about this many steps, from `fewest` to 100."""
+    return min(max(round(steps / math.ceil(videos / max(batch_size, 1))), fewest), 100)
+
+
 def overridden(settings: Settings, **chosen: Any) -> Settings:
     """A recipe or a config with the values that the user chose, which are those that are not None."""
     return replace(settings, **{name: value for name, value in chosen.items() if value is not None})

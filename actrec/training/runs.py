@@ -1,20 +1,17 @@
 """A run: the folder that training fills, and all that prediction needs."""
 
 import json
-import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import safetensors.torch
 from torch import nn
 
-from actrec.datasets import Example, Split
+from actrec.datasets import Split
 from actrec.errors import ActrecError
-from actrec.features import Spec, Stream
+from actrec.features import Spec, Stream, holds_weights
 from actrec.files import (
     publish_link,
     publishing,
@@ -24,16 +21,11 @@ from actrec.files import (
     to_json,
     write_record,
 )
-from actrec.hardware import Hardware
-from actrec.progress import log
-from actrec.team import Team
-from actrec.training.metrics import Metrics, Training
+from actrec.training.metrics import Metrics
 from actrec.training.recipe import Recipe
-from actrec.training.scoring import Videos, score_model
-from actrec.weights import MisfitError, State, read_state, require_fit, sha256
+from actrec.weights import MisfitError, State, read_state, require_fit
 
 Config = TypeVar("Config")
-Data = TypeVar("Data", bound=Videos)
 
 FORMAT = 1
 PLAN = "run.json"
@@ -87,7 +79,7 @@ class Run:
         self.refit_checkpoint = self.folder / "checkpoint-refit.pt"
         self.logs = self.folder / "tensorboard"
         self._weights = self.folder / "model.safetensors"
-        self._metrics = self.folder / "metrics.json"
+        self.metrics = self.folder / "metrics.json"
 
     def backbone_weights(self, spec: Spec) -> Path:
         """Where a stream's weights are kept, if they came from a file and not from the model hub."""
@@ -109,8 +101,8 @@ class Run:
         }
         for weights, spec in lacking.items():
             # In a stranger's store this could be a link to any file, and runs get passed on.
-            if sha256(weights) != spec.weights_sha256:
-                raise ActrecError(f"{weights} is not the file that its stream was made with. Restore it.")
+            if not holds_weights(weights, spec):
+                raise ActrecError(f"{weights} is not the file that its stream was made with. Extract again.")
         if not (self.folder / PLAN).exists():
             write_record(self.folder / PLAN, plan)
         there = read_record(self.folder / PLAN, dict[str, Any], FORMAT)
@@ -120,6 +112,8 @@ class Run:
                 "Give --out a new folder."
             )
         sweep(self.folder)
+        if not self.checkpoint.exists():  # A refit goes on only from the training that it followed.
+            self.refit_checkpoint.unlink(missing_ok=True)
         for weights, spec in lacking.items():
             publish_link(weights, self.backbone_weights(spec))
 
@@ -134,61 +128,7 @@ class Run:
             raise ActrecError(f"{self._weights} does not fit {PLAN}: {error}. Restore the run.") from error
         return state
 
-    @contextmanager
-    def _released_if_fruitless(self, team: Team) -> Iterator[None]:
-        """A run that fails before its first checkpoint frees the folder for a try with other settings."""
-        try:
-            yield
-        except BaseException:
-            if team.leads and not self.checkpoint.exists():
-                shutil.rmtree(self.logs, ignore_errors=True)
-                for path in [*self.folder.glob("*-????????.weights"), self.folder / PLAN]:
-                    path.unlink()
-            raise
-
-    def complete(
-        self,
-        model: nn.Module,
-        parts: Split,
-        *,
-        load: Callable[[Sequence[Example]], Data],
-        learn: Callable[[Data, Data | None], Training],
-        refit: Callable[[Data, Training], None] | None = None,
-        hardware: Hardware,
-        test: bool,
-    ) -> Metrics:
-        """Do what is left of the run. Test videos are first read after the weights are final, and once."""
-        counts = len(parts.classes), len(parts.train), len(parts.val), len(parts.test)
-        log.info("%d classes; %d training, %d validation and %d test videos; %s", *counts, hardware)
-        team = hardware.team
-        if team.once(self._metrics.exists):
-            log.info("%s is already trained", self.folder)
-            metrics = read_record(self._metrics, Metrics)
-            model.load_state_dict(self.read_weights(model))
-        else:
-            with self._released_if_fruitless(team):
-                val = load(parts.val) if parts.val else None
-                training = learn(load(parts.train), val)
-                scores = score_model(model, val, hardware) if val else None
-                if refit and val:
-                    log.info("Going on with the validation videos added")
-                    refit(load(parts.train + parts.val), training)
-                    training = replace(training, refitted=True)
-            metrics = Metrics(
-                val=scores,
-                training=training,
-                missing_videos=parts.missing,
-                duplicates_across_split=parts.duplicates_across,
-            )
-            team.once(lambda: self._publish(model, metrics))
-        for checkpoint in self.checkpoint, self.refit_checkpoint:
-            team.once(partial(checkpoint.unlink, missing_ok=True))
-        if test and parts.test and not metrics.test:
-            metrics = replace(metrics, test=score_model(model, load(parts.test), hardware))
-            team.once(lambda: write_record(self._metrics, metrics))
-        return metrics
-
-    def _publish(self, model: nn.Module, metrics: Metrics) -> None:
+    def publish(self, model: nn.Module, metrics: Metrics) -> None:
         with publishing(self._weights) as file:
             file.write(safetensors.torch.save({k: v.contiguous() for k, v in model.state_dict().items()}))
-        write_record(self._metrics, metrics)
+        write_record(self.metrics, metrics)

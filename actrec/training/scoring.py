@@ -1,6 +1,7 @@
 """Labelled videos as a model's inputs, and a model's scores on them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
@@ -33,9 +34,18 @@ class Videos(Protocol):
         ...
 
 
+def rows_of(inputs: Inputs, rows: slice) -> Inputs:
+    return tuple(x if x is None else x[rows] for x in inputs)
+
+
 def probabilities(model: nn.Module, inputs: Inputs, hardware: Hardware) -> np.ndarray:
-    with torch.no_grad(), hardware.autocast():
+    """A batch that does not fit in the device's memory is taken in halves."""
+    videos, shares = next(len(x) for x in inputs if x is not None), None
+    with suppress(*[torch.OutOfMemoryError] * (videos > 1)), torch.no_grad(), hardware.autocast():
         shares = model.eval()(*inputs).float().softmax(-1).cpu().numpy()
+    if shares is None:
+        halves = slice(videos // 2), slice(videos // 2, None)
+        return np.concatenate([probabilities(model, rows_of(inputs, half), hardware) for half in halves])
     if not np.isfinite(shares).all():
         raise ActrecError(
             "The model's scores are not finite. Try --precision fp32, or train with a lower --lr."

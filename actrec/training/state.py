@@ -76,6 +76,8 @@ class TrainingState:
             self.scaler.load_state_dict(state["scaler"] or self.scaler.state_dict())
             self.history, self.best = [Epoch(**epoch) for epoch in state["history"]], state["best"]
             self.underway = Underway(**state["underway"])
+        except (MemoryError, PermissionError, torch.OutOfMemoryError):
+            raise
         except Exception as error:  # Damage makes the unpickler raise almost anything.
             raise ActrecError(
                 f"{path} is damaged ({type(error).__name__}). Delete it to train from the start."

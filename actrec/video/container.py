@@ -36,7 +36,7 @@ _PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails | Dispositio
 
 
 @dataclass(frozen=True, kw_only=True)
-class Timeline:
+class PacketIndex:
     """The frames that a stream's packets promise, in the order shown."""
 
     edges_us: Sequence[int]  # when each frame starts, then when the last ends
@@ -98,12 +98,13 @@ def _rank(stream: av.VideoStream) -> tuple[bool, int]:
     return not still, stream.codec_context.width * stream.codec_context.height
 
 
-def scan(container: InputContainer, stream: av.VideoStream) -> Timeline:
+def scan(container: InputContainer, stream: av.VideoStream) -> PacketIndex:
     """Read every packet, and refuse a file that ends long before its header says it does."""
     stamps, key_stamps = array("q"), array("q")
     packet_count = frame_count = 0
     first = last = latest = None
-    end_s, promised = 0.0, len(stream.index_entries)
+    end_s, promised, restarts = 0.0, len(stream.index_entries), False
+    second = round(1 / (stream.time_base or 1))
     # Matroska and FLV state one duration, that of their longest stream.
     timed = _format(container) in ("matroska", "flv")
     try:
@@ -116,6 +117,8 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Timeline:
             packet_count += 1
             if max(packet_count, promised) > MAX_FRAMES:
                 raise VideoError(f"it is over the limit of {MAX_FRAMES:,} frames; cut it into parts")
+            if last is not None and last.dts is not None and packet.dts is not None:
+                restarts |= last.dts - packet.dts > second
             first, last = packet if first is None else first, packet
             if packet.is_discard:
                 continue
@@ -133,9 +136,10 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Timeline:
     _refuse_cut(container, stream, packet_count, last.dts, end_s)
 
     pts = np.unique(stamps)
-    if latest is None or len(pts) < frame_count or not stream.time_base:
+    # The clock restarts where files were joined end to end.
+    if latest is None or restarts or len(pts) < frame_count or not stream.time_base:
         edges_us = even_edges_us(frame_count, float(stream.guessed_rate or DEFAULT_FPS))
-        return Timeline(edges_us=edges_us, pts=pts[:0], key_frames=pts[:0])
+        return PacketIndex(edges_us=edges_us, pts=pts[:0], key_frames=pts[:0])
     last_duration = latest[1] or (pts[-1] - pts[0]) / max(frame_count - 1, 1)
     edges = np.append(pts, pts[-1] + last_duration) - pts[0]
     edges_us = array("q", np.rint(edges * float(stream.time_base) * SECOND_US).astype(np.int64).tobytes())
@@ -145,8 +149,8 @@ def scan(container: InputContainer, stream: av.VideoStream) -> Timeline:
         and first.is_keyframe
     )
     if not seekable:
-        return Timeline(edges_us=edges_us, pts=pts[:0], key_frames=pts[:0])
-    return Timeline(edges_us=edges_us, pts=pts, key_frames=np.searchsorted(pts, np.sort(key_stamps)))
+        return PacketIndex(edges_us=edges_us, pts=pts[:0], key_frames=pts[:0])
+    return PacketIndex(edges_us=edges_us, pts=pts, key_frames=np.searchsorted(pts, np.sort(key_stamps)))
 
 
 def _refuse_cut(

@@ -10,30 +10,36 @@ import av
 import numpy as np
 
 from actrec.errors import VideoError
-from actrec.video.container import Timeline, even_edges_us, open_stream, scan
+from actrec.video.container import PacketIndex, even_edges_us, open_stream, scan
 from actrec.video.display import Display
 from actrec.video.limits import MAX_FRAME_PIXELS
 from actrec.video.sampling import SECOND_US
-from actrec.video.source import Picked, Source
+from actrec.video.source import FrameSource, Picked
 from actrec.video.worker import beat
 
 _Cursor = tuple[Iterator[av.VideoFrame], int]  # frames still to come, and the index of the next
+# How many more packets than frames a sound decoder can have consumed when it reorders frames.
+_REORDERING = 4
 
 
-class VideoFile(Source):
-    """A pick that lies after the last one goes on from where that stopped."""
+class VideoFile(FrameSource):
+    """A pick that lies after the last one goes on from where that stopped.
 
-    def __init__(self, path: Path, timeline: Timeline | None = None) -> None:
-        self._path = path
+    A `recording` is given by its packets, and is read for its segments. There every lost frame keeps its
+    place, so that an index stays a time, and it is for each segment to judge the damage.
+    """
+
+    def __init__(self, path: Path, recording: PacketIndex | None = None) -> None:
+        self._path, self._is_recording = path, recording is not None
         self._cursor: _Cursor | None = None
         self._container, self._stream = open_stream(path)
         try:
-            self._timeline = timeline or scan(self._container, self._stream)
-            self._seeks = len(self._timeline.pts) > 0
-            self.edges_us = self._timeline.edges_us
+            self._packets = recording or scan(self._container, self._stream)
+            self._seeks = len(self._packets.pts) > 0
+            self.edges_us = self._packets.edges_us
             # The first pass starts now, because the first frame sets the size of all.
             frames = self._from_start()
-            self._first = next(frames)
+            self._first = self._latest = next(frames)
             self._started: Iterator[av.VideoFrame] | None = chain([self._first], frames)
             self.display = Display.of(self._first, float(self._stream.sample_aspect_ratio or 1))
         except BaseException:
@@ -49,6 +55,10 @@ class VideoFile(Source):
         return started or self._from_start()
 
     def pick(self, wanted: Sequence[int]) -> Picked:
+        if self._cursor and wanted[0] == self._cursor[1] - 1:
+            yield wanted[0], self._latest
+            if not (wanted := wanted[1:]):
+                return
         if self._seeks:
             with suppress(_SurpriseError, av.FFmpegError):
                 yield from self._seek(wanted)
@@ -59,7 +69,7 @@ class VideoFile(Source):
             if (frame := next(islice(frames, index - position, None), None)) is None:
                 return
             yield index, frame
-            position = index + 1
+            position, self._latest = index + 1, frame
         self._cursor = frames, position
 
     def _spot_check(self, wanted: Sequence[int]) -> Picked:
@@ -74,7 +84,7 @@ class VideoFile(Source):
 
     def _seek(self, wanted: Sequence[int]) -> Picked:
         """Jump to key frames, for as long as every frame is intact and is the one that was promised."""
-        pts, key_frames = self._timeline.pts, self._timeline.key_frames
+        pts, key_frames = self._packets.pts, self._packets.key_frames
         if self._first.pts != pts[0] or wanted[-1] >= len(pts):
             raise _SurpriseError
         frames, position = self._resume(wanted[0])
@@ -88,6 +98,7 @@ class VideoFile(Source):
                     raise _SurpriseError
             if frame is not None:
                 yield index, frame
+                self._latest = frame
             position = index + 1
         self._cursor = frames, position
 
@@ -105,34 +116,56 @@ class VideoFile(Source):
         self._container.close()
         self._container, self._stream = open_stream(self._path)
         self.damaged_frames = count = 0
-        pts, promised, previous = self._timeline.pts, len(self._timeline.edges_us) - 1, None
-        for frame in self._decode():
-            self._refuse_damage(promised)
-            # A seek cannot see a frame that is lost in the part it skips, so here too a lost frame keeps
-            # its place. As in a player, the picture before it stays on screen.
-            while (
-                self.damaged_frames and frame.pts is not None and count < len(pts) and pts[count] < frame.pts
-            ):
+        broken, previous = set[int](), None
+        self.broken = broken
+        for frame in self._decode(numbered=self._is_recording and not len(self._packets.pts)):
+            self._judge()
+            # As in a player, the picture before a lost frame stays on screen.
+            for index in range(count, self._place(frame, count)):
+                broken.add(index)
                 count += 1
                 yield previous or frame
+            if frame.is_corrupt:
+                broken.add(count)
             count += 1
             yield (previous := frame)
         if not count:
             raise VideoError(
                 f"no frame decodes: it is damaged, encrypted or over {MAX_FRAME_PIXELS:,} pixels a frame"
             )
-        self._refuse_damage(promised)
+        self._judge()
         if count <= self.frame_count:
             self.edges_us = self.edges_us[: count + 1]
         else:
             self.edges_us = even_edges_us(count, count * SECOND_US / max(self.edges_us[-1], 1))
 
-    def _decode(self) -> Iterator[av.VideoFrame]:
-        """The frames from the current position on, counting the damaged ones."""
+    def _place(self, frame: av.VideoFrame, count: int) -> int:
+        """The index of a frame that follows `count` others. Any between were lost."""
+        pts = self._packets.pts
+        if frame.pts is None:
+            return count
+        if len(pts):  # A seek cannot see a loss in the part it skips, so reading in order must allow for it.
+            return (
+                int(np.searchsorted(pts, frame.pts)) if self.damaged_frames or self._is_recording else count
+            )
+        return frame.pts if self._is_recording and frame.pts > count + _REORDERING else count
+
+    def _judge(self) -> None:
+        if not self._is_recording:
+            self._refuse_damage(len(self._packets.edges_us) - 1)
+
+    def _decode(self, *, numbered: bool = False) -> Iterator[av.VideoFrame]:
+        """The frames from the current position on, counting the damaged ones.
+
+        If `numbered`, a frame's `pts` is the number of its packet, which needs no sound timestamps.
+        """
+        number = 0
         for packet in self._container.demux(self._stream):
             beat()
             if not packet.size and packet.dts is not None:
                 continue  # An empty packet in mid-stream would be taken for the end.
+            if numbered and packet.size and not packet.is_discard:
+                packet.pts, number = number, number + 1
             try:
                 frames = self._stream.decode(packet)
             except av.FFmpegError:

@@ -10,7 +10,7 @@ import numpy as np
 
 from actrec.errors import ActrecError, VideoError, require_choice
 from actrec.video.display import Display, Scaler
-from actrec.video.source import Picked, Source
+from actrec.video.source import FrameSource, Picked
 
 _MEAN_LEVELS = 2
 _CURE = "leave out --decoder decord"
@@ -22,8 +22,8 @@ def require_decoder(name: str) -> None:
         raise ActrecError(f"decord is not installed. Run `pip install '.[decord]'` in the clone, or {_CURE}.")
 
 
-class ByDecord(Source):
-    def __init__(self, path: Path, reference: Source) -> None:
+class ByDecord(FrameSource):
+    def __init__(self, path: Path, reference: FrameSource) -> None:
         self._path, self._reference, self.edges_us = path, reference, reference.edges_us
         height, width = reference.display.height, reference.display.width
         self.display = Display(height=height, width=width, transposed=False, row_step=1, column_step=1)

@@ -8,16 +8,16 @@ import av
 from actrec.errors import VideoError
 from actrec.segments import Span
 from actrec.video.sampling import ROUNDING_US, SECOND_US
-from actrec.video.source import Picked, Source
+from actrec.video.source import FrameSource, Picked
 
 # People round the end of the last segment up.
 _OVERHANG_US = SECOND_US
 
 
-class Excerpt(Source):
+class Excerpt(FrameSource):
     """The frames that start within the span or, if none does, the one on screen."""
 
-    def __init__(self, recording: Source, span: Span) -> None:
+    def __init__(self, recording: FrameSource, span: Span) -> None:
         self._recording, self._span, self.display = recording, span, recording.display
         self._locate()
 
@@ -49,12 +49,10 @@ class Excerpt(Source):
         return self.pick(range(self.frame_count))
 
     def pick(self, wanted: Sequence[int]) -> Picked:
-        damaged_before, previous = 0, self._first + self.frame_count
         inside = [self._first + index for index in wanted if index < self.frame_count]
         for index, frame in self._recording.pick(inside) if inside else ():
-            if index <= previous:  # The first frame, perhaps for the second time.
-                damaged_before = self._recording.damaged_frames
-            self.damaged_frames, previous = self._recording.damaged_frames - damaged_before, index
             yield index - self._first, frame
+        broken = self._recording.broken
+        self.damaged_frames = sum(self._first + index in broken for index in range(self.frame_count))
         self._refuse_damage(self.frame_count)
         self._locate()  # The recording may have ended sooner than it promised.

@@ -9,11 +9,11 @@ from actrec.errors import VideoError
 from actrec.video.container import DECODER_OPTIONS, DEFAULT_FPS, even_edges_us
 from actrec.video.display import Display
 from actrec.video.files import printable
-from actrec.video.source import Picked, Source
+from actrec.video.source import FrameSource, Picked
 from actrec.video.worker import beat
 
 
-class Images(Source):
+class Images(FrameSource):
     def __init__(self, files: list[Path]) -> None:
         self._files = files
         self.edges_us = even_edges_us(len(files), DEFAULT_FPS)

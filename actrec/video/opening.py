@@ -8,22 +8,22 @@ from pathlib import Path
 import av
 
 from actrec.errors import VideoError
-from actrec.video.container import Timeline, open_stream, scan
+from actrec.video.container import PacketIndex, open_stream, scan
 from actrec.video.decoding import VideoFile
 from actrec.video.decord import ByDecord
 from actrec.video.excerpt import Excerpt
 from actrec.video.files import os_errors, split_path, stamp, video_files
 from actrec.video.images import Images
-from actrec.video.source import Source
+from actrec.video.source import FrameSource
 
 _Version = tuple[Path, tuple[int, int]]
 
 # The recording of the latest segment stays open, so that its segments in order take one pass in all.
-_left_open: list[tuple[_Version, Source]] = []
+_left_open: list[tuple[_Version, FrameSource]] = []
 
 
 @contextmanager
-def open_source(path: Path, decoder: str = "pyav") -> Iterator[Source]:
+def open_source(path: Path, decoder: str = "pyav") -> Iterator[FrameSource]:
     """Open a video. While it is open, failures of FFmpeg or the file system become `VideoError`."""
     path, span = split_path(path)
     with os_errors():
@@ -41,18 +41,22 @@ def open_source(path: Path, decoder: str = "pyav") -> Iterator[Source]:
 
 
 @contextmanager
-def _recording(path: Path) -> Iterator[Source]:
-    version, source = (path.absolute(), stamp(path)), None
+def _recording(path: Path) -> Iterator[FrameSource]:
+    # The stamp of a folder would visit all its frames. Those are read afresh anyway.
+    version, source = (path.absolute(), (0, path.stat().st_ctime_ns) if path.is_dir() else stamp(path)), None
     with suppress(IndexError):
         last, source = _left_open.pop()
         if last != version:
             source.close()
             source = None
     source = source or (
-        Images(video_files(path)) if path.is_dir() else VideoFile(version[0], _timeline(version))
+        Images(video_files(path)) if path.is_dir() else VideoFile(version[0], _packets(version))
     )
     try:
         yield source
+    except VideoError:  # One segment's failure is no reason to start the recording over.
+        _left_open.append((version, source))
+        raise
     except BaseException:
         source.close()
         raise
@@ -60,7 +64,7 @@ def _recording(path: Path) -> Iterator[Source]:
 
 
 @lru_cache(maxsize=128)
-def _timeline(version: _Version) -> Timeline:
+def _packets(version: _Version) -> PacketIndex:
     """Training visits recordings at random, and must not go through one's packets for every segment."""
     container, stream = open_stream(version[0])
     with container:

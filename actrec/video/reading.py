@@ -12,7 +12,7 @@ from actrec.video.display import Scaler
 from actrec.video.files import printable
 from actrec.video.opening import open_source
 from actrec.video.sampling import SECOND_US, fit_short_side, timed_clip
-from actrec.video.source import Source
+from actrec.video.source import FrameSource
 
 
 def read_frames(path: str | Path, indices: Sequence[int] | None = None) -> np.ndarray:
@@ -63,7 +63,7 @@ def read_clips(path: Path, clips: Sequence[tuple[float, int]], *, length: int, f
                 return pixels
 
 
-def _gather(source: Source, wanted: Sequence[tuple[list[int], tuple[int, int]]]) -> list[np.ndarray]:
+def _gather(source: FrameSource, wanted: Sequence[tuple[list[int], tuple[int, int]]]) -> list[np.ndarray]:
     """Each list of frames at its size, from one pass. Rows past the video's real end are left unset."""
     scalers = [Scaler(source.display, *size) for _, size in wanted]
     pixels = [np.empty((len(indices), *size, 3), np.uint8) for indices, size in wanted]

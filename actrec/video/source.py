@@ -1,7 +1,7 @@
 """What every kind of open video offers: its decoded frames, in the order shown."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import av
 
@@ -15,12 +15,13 @@ _LONG_FRAMES = 1000
 Picked = Iterator[tuple[int, av.VideoFrame]]
 
 
-class Source(ABC):
+class FrameSource(ABC):
     """An open video. Until a pass reaches its end, `frame_count` and `edges_us` are estimates."""
 
     display: Display
     edges_us: Sequence[int]  # when each frame starts, then when the last ends
     damaged_frames = 0
+    broken: Collection[int] = ()  # of the frames read so far, those that were lost or are corrupt
 
     @property
     def frame_count(self) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from actrec.video.display import Scaler
 from actrec.video.opening import open_source
 from actrec.video.sampling import fit_short_side, step_frames
-from actrec.video.source import Source
+from actrec.video.source import FrameSource
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +54,7 @@ def sample_views(path: Path, views: Sequence[View], decoder: str = "pyav") -> Sa
         return sampled if sampled.frame_count == estimate else _sample(source, views)
 
 
-def _sample(source: Source, views: Sequence[View]) -> Sampled:
+def _sample(source: FrameSource, views: Sequence[View]) -> Sampled:
     collectors = {view: _Collector(source, view) for view in views}
     wanted = sorted({index for collector in collectors.values() for index in collector.rows})
     for index, frame in source.survey(wanted):
@@ -68,7 +68,7 @@ def _sample(source: Source, views: Sequence[View]) -> Sampled:
 
 
 class _Collector:
-    def __init__(self, source: Source, view: View) -> None:
+    def __init__(self, source: FrameSource, view: View) -> None:
         steps = np.array(step_frames(source.frame_count, view.clip_length))
         wanted, size, display = np.unique(steps), view.size, source.display
         height, width = (

@@ -29,6 +29,8 @@ def test_a_fragment_gives_its_span_back(start, end, name):
         ('path,label\n"day1.mp4#t=72.50,76.0",x', "#t=72.5,76"),
         ("path,label,start,end\nday1.mp4,x,,.5", "#t=0,0.5"),
         ("path,label,start,end\nday1.mp4,x,90:00,", "#t=5400"),
+        ("path,label,start_frame,t_start,stop_timestamp\nday1.mp4,x,9,72.5,76", "#t=72.5,76"),
+        ("path,label,gender,weekend\nday1.mp4,x,1,2", ""),
         ("path,label,start,end\nday1.mp4,x,,", ""),
     ],
 )
@@ -46,6 +48,8 @@ def test_times_as_people_write_them(tmp_path, text, fragment):
         ("start;end\na.mp4;x;12;4", "not after its start"),
         ("start_frame;end_frame\na.mp4;x;1;2", "'start_frame'"),
         ("start (ms);end (ms)\na.mp4;x;1;2", "in seconds"),
+        ("frame_start;frame_end\na.mp4;x;1;2", "'frame_start'"),
+        ("start_msec;end_msec\na.mp4;x;1;2", "'start_msec'"),
         ("start;duration\na.mp4;x;1;2", "only one"),
     ],
 )
@@ -71,6 +75,19 @@ def test_a_recording_and_its_copy_stay_on_one_side_whatever_the_groups(tmp_path)
 def test_a_recording_on_two_sides_is_refused(tmp_path):
     with pytest.raises(ActrecError, match=r"'0\.mp4' has segments in both train and test"):
         make_split(*segments(tmp_path, "split", lambda n, t: "test" if t > 3 else "train"))
+
+
+def test_a_recording_and_its_copy_on_two_sides_are_refused(tmp_path):
+    with pytest.raises(ActrecError, match=r"'9\.mp4' has segments in both train and test"):
+        make_split(*segments(tmp_path, "split", lambda n, t: "test" if n == 9 else "train"))
+
+
+def test_folders_label_no_segments():
+    whole = {"a/0.mp4": "0", "b/0.mp4": "1"}
+    parts = make_split(whole | {"a/0.mp4#t=1": "0#t=1"}, None, unusable={"a/0.mp4#t=99": "too late"})
+    assert ([e.id for e in parts.train], parts.missing) == (list(whole), ())
+    with pytest.raises(ActrecError, match="Give it as --labels"):
+        make_split({"a/0.mp4#t=1": "0#t=1"}, None)
 
 
 def test_segments_that_were_not_extracted_are_named(tmp_path):

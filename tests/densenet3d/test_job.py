@@ -78,7 +78,7 @@ def test_the_paper_recipe_is_the_papers():
         ({"recipe": "paper", "init": "imagenet"}, "from scratch"),
         ({"growth": 16}, "no growth 16"),
         ({"size": 16}, "32 to 1024"),
-        (QUICK | {"batch_size": 1}, "at least 3"),
+        (QUICK | {"batch_size": 1}, "at least 2"),
     ],
 )
 def test_impossible_choices_are_refused_before_anything_is_written(videos, tmp_path, options, message):

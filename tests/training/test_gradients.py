@@ -7,6 +7,7 @@ from actrec.extract.encoder import Encoder
 from actrec.hardware import choose_hardware
 from actrec.training.gradients import Gradients
 from actrec.training.recipe import Recipe
+from actrec.training.scoring import probabilities
 from tests.tiny import colour_videos, rows_of
 
 
@@ -26,6 +27,11 @@ def test_a_batch_that_does_not_fit_runs_in_pieces_with_the_same_gradients():
         totals = Gradients(model, choose_hardware("cpu", "fp32"), 0.1, capturable=True)((x,), labels, 7)
         found.append((totals, model.weight.grad))
     torch.testing.assert_close(*found)
+    np.testing.assert_allclose(
+        probabilities(model, (x,), choose_hardware("cpu", "fp32")),
+        (x @ model.weight.T + model.bias).softmax(1).detach(),
+        atol=1e-6,
+    )
     model.room = 0
     with pytest.raises(torch.OutOfMemoryError):
         Gradients(model, choose_hardware("cpu", "fp32"), 0, capturable=False)((x,), labels, 7)

@@ -19,8 +19,8 @@ def decoded(monkeypatch):
     """A list that gains the timestamp of every frame decoded from a file."""
     stamps, decode = [], decoding.VideoFile._decode
 
-    def spy(self):
-        for frame in decode(self):
+    def spy(self, **options):
+        for frame in decode(self, **options):
             stamps.append(frame.pts)
             yield frame
 

@@ -3,6 +3,7 @@
 from itertools import pairwise
 from pathlib import Path
 
+import av
 import pytest
 
 from actrec.errors import VideoError
@@ -62,6 +63,40 @@ def test_segments_in_order_take_one_pass(tmp_path, decoded, monkeypatch, name):
     for start, end in pairwise(range(0, 81, 3)):
         shown(f"{path}#t={start / 10},{end / 10}")
     assert len(decoded) == len(set(decoded)) == 195 and len(scans) == 1
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.avi"])
+def test_damage_fails_the_segments_that_it_touches_and_shifts_no_other(tmp_path, decoded, name):
+    path = recording(tmp_path / name)
+    data = bytearray(path.read_bytes())
+    with av.open(path) as file:
+        for packet in list(file.demux())[50:120]:
+            data[packet.pos : packet.pos + packet.size] = bytes(packet.size)
+    path.write_bytes(data)
+    for second in range(8):
+        if 2 <= second <= 4:
+            with pytest.raises(VideoError, match="over 25% of its 25 frames"):
+                shown(f"{path}#t={second},{second + 1}")
+        else:
+            assert shown(f"{path}#t={second},{second + 1}")[0][0] == 25 * second
+    assert len(decoded) < 250
+
+
+def test_times_run_on_through_files_that_were_joined(tmp_path):
+    parts = [
+        write_video(
+            tmp_path / f"{n}.ts", numbered_frames(200)[100 * n :][:100], times_ms=range(10 * n, 4000, 40)
+        )
+        for n in (0, 1)
+    ]
+    (path := tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    assert frame_numbers(read_frames(f"{path}#t=5,6")) == list(range(125, 150))
+
+
+def test_windows_shorter_than_a_frame_take_one_pass(tmp_path, decoded):
+    path = write_video(tmp_path / "slow.avi", numbered_frames(10), fps=1)
+    assert [shown(f"{path}#t={n / 2},{n / 2 + 0.5}")[0][0] for n in range(20)] == [n // 2 for n in range(20)]
+    assert len(decoded) == 10
 
 
 def test_a_recording_that_was_replaced_is_read_afresh(tmp_path):

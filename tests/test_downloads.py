@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from huggingface_hub import constants
 
-from actrec import ActrecError, weights
+from actrec import ActrecError, downloads
 
 CONTENT = b"weights" * 1000
 
@@ -32,9 +32,9 @@ class Hub(BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        download, endpoint = weights.hf_hub_download, f"http://127.0.0.1:{server.server_port}"
+        download, endpoint = downloads.hf_hub_download, f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(
-            weights,
+            downloads,
             "hf_hub_download",
             lambda *a, **k: download(*a, **k, endpoint=endpoint, cache_dir=tmp_path, token=False),
         )
@@ -43,23 +43,23 @@ def hub(tmp_path, monkeypatch):
 
 
 def test_a_download_is_silent_and_then_works_offline(monkeypatch, capfd):
-    assert weights.fetch("a/known", "").read_bytes() == CONTENT
+    assert downloads.fetch("a/known", "").read_bytes() == CONTENT
     assert capfd.readouterr() == ("", "")
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert weights.fetch("a/known", "").read_bytes() == CONTENT
+    assert downloads.fetch("a/known", "").read_bytes() == CONTENT
     with pytest.raises(ActrecError, match=r"a/other \(HF_HUB_OFFLINE is set\)"):
-        weights.fetch("a/other", "")
+        downloads.fetch("a/other", "")
 
 
 def test_a_failed_download_names_its_cause_and_the_cure():
     with pytest.raises(ActrecError, match=r"Cannot download a/other \(.*404.*or bring a copy"):
-        weights.fetch("a/other", "bring a copy")
+        downloads.fetch("a/other", "bring a copy")
 
 
 def test_a_damaged_download_is_named_and_deleting_it_mends_it():
-    path = weights.fetch("a/known", "")
+    path = downloads.fetch("a/known", "")
     path.write_bytes(CONTENT[::-1])
     with pytest.raises(ActrecError, match=r"damaged\. Delete it"):
-        weights.sha256(weights.fetch("a/known", ""))
+        downloads.sha256(downloads.fetch("a/known", ""))
     path.unlink()
-    assert weights.sha256(weights.fetch("a/known", "")) == hashlib.sha256(CONTENT).hexdigest()
+    assert downloads.sha256(downloads.fetch("a/known", "")) == hashlib.sha256(CONTENT).hexdigest()

@@ -1,0 +1,80 @@
+"""Fetching pretrained weights, and identifying a file of them. Nothing falls back to random values."""
+
+import hashlib
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import constants, hf_hub_download
+from huggingface_hub.utils.tqdm import tqdm
+
+from actrec.errors import ActrecError
+from actrec.progress import log
+
+_HUB_FILE = "model.safetensors"
+_SILENCE_S = 60
+
+
+def fetch(source: str, cure: str) -> Path:
+    """The weights in a repository of the model hub, or at one of torchvision's URLs.
+
+    A cached copy wins over a newer upload, so that features stay comparable and work goes on offline.
+    """
+    get = _from_url if source.startswith("https://") else _from_hub
+    with suppress(OSError):
+        return Path(get(source, local_files_only=True)).resolve()
+    log.info("Downloading %s", source)
+    try:
+        with _downloading():
+            return Path(get(source, local_files_only=False)).resolve()
+    except Exception as error:  # The clients let their HTTP libraries' exceptions through.
+        root = error.__cause__ or error  # The hub reports most causes as a file that is not in its cache.
+        cause = (str(root).strip() or type(root).__name__).splitlines()[0][:200]
+        cause = "HF_HUB_OFFLINE is set" if get is not _from_url and constants.HF_HUB_OFFLINE else cause
+        raise ActrecError(f"Cannot download {source} ({cause}). Mend that, or {cure}.") from error
+
+
+@contextmanager
+def _downloading() -> Iterator[None]:
+    """torch's client has no timeout of its own, and the hub's prints its retries unasked."""
+    hub_log = logging.getLogger("huggingface_hub")
+    with ExitStack() as restore:
+        restore.callback(socket.setdefaulttimeout, socket.getdefaulttimeout())
+        socket.setdefaulttimeout(_SILENCE_S)
+        if not log.isEnabledFor(logging.INFO):
+            restore.callback(hub_log.setLevel, hub_log.level)
+            hub_log.setLevel(logging.CRITICAL)
+        yield
+
+
+def _from_hub(repository: str, *, local_files_only: bool) -> str:
+    bar: Any = None if log.isEnabledFor(logging.INFO) else partial(tqdm, disable=True)
+    return hf_hub_download(repository, filename=_HUB_FILE, local_files_only=local_files_only, tqdm_class=bar)
+
+
+def _from_url(url: str, *, local_files_only: bool) -> Path:
+    """Shares torchvision's cache. The file's name ends with the start of its SHA-256."""
+    path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    if not local_files_only:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.hub.download_url_to_file(url, str(path), path.stem.rpartition("-")[2], progress=False)
+    return path.resolve(strict=True)
+
+
+def sha256(path: Path) -> str:
+    """The hub's cache names a file by this hash, which shows up damage that nothing else would."""
+    try:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise ActrecError(
+            f"Cannot read the weights file {path}: {error.strerror}. Check the path."
+        ) from error
+    if path.parent.name == "blobs" and len(path.name) == len(digest) and path.name != digest:
+        raise ActrecError(f"The download {path} is damaged. Delete it, and it will be fetched again.")
+    return digest
