@@ -21,7 +21,7 @@ from actrec.segments import Span
 from actrec.seqmodels.data import as_inputs
 from actrec.seqmodels.models import SeqConfig, SequenceClassifier
 from actrec.timelines import Timeline, join, windows
-from actrec.training.runs import Plan, Run
+from actrec.training.runs import PLAN, Plan, Run
 from actrec.training.scoring import Inputs, probabilities
 from actrec.video import DecodePool, duration_s, split_path
 
@@ -46,8 +46,13 @@ class Classifier:
         self.run, self.hardware = run, hardware
         self.plan = plan = run.read_plan(Plan[SeqConfig | ClipConfig])
         self.classes = plan.classes
-        with torch.device("meta"):  # No memory is spent on sizes that the weights do not bear out.
-            outline = untrained_model(plan)
+        try:
+            with torch.device("meta"):  # No memory is spent on sizes that the weights do not bear out.
+                outline = untrained_model(plan)
+        except (ArithmeticError, RuntimeError, TypeError, ValueError) as error:
+            raise ActrecError(
+                f"{run.folder / PLAN} describes no model ({error}). Restore the run."
+            ) from error
         state = run.read_weights(outline)
         with seeded(hardware, 0):
             self.model = untrained_model(plan)

@@ -1,6 +1,5 @@
 """Kills, full disks, odd mounts, rivals and strangers. KILLS=100 runs the long form."""
 
-import json
 import multiprocessing
 import os
 import random
@@ -189,11 +188,17 @@ def test_a_link_in_a_store_brings_no_other_file_into_a_run(tmp_path, videos):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("hidden", [16_000, 10**30])
-def test_a_run_that_claims_a_vast_model_is_refused_before_it_is_built(tmp_path, hidden):
-    actrec.train_seq(ramp_store(tmp_path / "store"), tmp_path / "run", hidden=4, epochs=1)
-    plan = json.loads((tmp_path / "run/run.json").read_text())
-    plan["config"]["hidden"] = hidden
-    (tmp_path / "run/run.json").write_text(json.dumps(plan))
-    with pytest.raises(ActrecError, match=r"does not fit|hidden is"):
-        actrec.load(tmp_path / "run")
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"hidden": 4', '"hidden": 16000', "does not fit"),
+        ('"hidden": 4', f'"hidden": {10**30}', "hidden is"),
+        ('"streams"', '"dreams"', "describes no model"),
+        ('"shape": [', '"shape": [-1,', "no features have the shape"),
+    ],
+)
+def test_a_run_that_claims_an_impossible_model_is_refused_before_it_is_built(tmp_path, old, new, cause):
+    path = shutil.copytree(Path(__file__).with_name("formats") / "1/racnn", tmp_path / "run") / "run.json"
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(ActrecError, match=cause):
+        actrec.load(path.parent)

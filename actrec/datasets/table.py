@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from actrec.datasets.listing import SIDE_SPELLINGS, Entry, Listing, read_lines
-from actrec.datasets.times import read_span
+from actrec.datasets.times import read_span, require_one_decimal_mark
 from actrec.errors import ActrecError
 
 _COLUMNS = ("path", "label", "split", "group", "start", "end")
@@ -22,10 +22,12 @@ _HEADER_LINES = 50
 def read_table(path: Path) -> Listing:
     lines = read_lines(path)
     start, delimiter, header = _find_header(path, lines)
-    columns, entries = _columns(path, header), []
+    columns, entries, times = _columns(path, header), [], []
     for number, cells in _rows(path, lines, start + 1, delimiter):
         if any(cells) and [cell.lower() for cell in cells] != header:
             entries.append(_entry(f"{path}, line {number}", columns, cells))
+            times += [cell for name, cell in zip(columns, cells, strict=False) if name in ("start", "end")]
+    require_one_decimal_mark(path, times)
     if not entries:
         raise ActrecError(f"{path} has no rows below its header. Add a row for each video.")
     _check_consistent(path, entries)

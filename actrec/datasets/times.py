@@ -1,12 +1,14 @@
 """The `start` and `end` of a table's row."""
 
 import re
+from collections.abc import Collection
+from pathlib import Path
 
 from actrec.errors import ActrecError
 from actrec.segments import Span
 
 _TIME = re.compile(r"(?:(?:([0-9]{1,3}):)?([0-9]{1,4}):)?([0-9]{1,7}|(?=[.,][0-9]))(?:[.,]([0-9]*))? ?s?")
-_THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def read_span(where: str, start: str, end: str) -> Span | None:
@@ -21,8 +23,14 @@ def read_span(where: str, start: str, end: str) -> Span | None:
     return span
 
 
+def require_one_decimal_mark(path: Path, times: Collection[str]) -> None:
+    """Beside decimal commas, `1.200` may well be twelve hundred."""
+    if any("," in time for time in times) and (other := next(filter(_THOUSANDS.fullmatch, times), None)):
+        raise ActrecError(f"{path} has decimal commas and the time {other!r}. Write it with no point.")
+
+
 def _milliseconds(where: str, text: str) -> int:
-    if _THOUSANDS.fullmatch(text):
+    if "," in text and _THOUSANDS.fullmatch(text):
         raise ActrecError(f"{where} has the time {text!r}, whose comma is ambiguous. Use a decimal point.")
     if match := _TIME.fullmatch(text):
         hours, minutes, seconds = (int(part or 0) for part in match.groups()[:3])

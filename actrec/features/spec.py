@@ -12,6 +12,7 @@ CATALOGUE = "store.json"
 FAILURES = "failures.json"
 SPEC = "spec.json"
 WEIGHTS = "backbone.weights"
+_LONGEST_AXIS = 2**16
 
 Kind = Literal["appearance", "motion"]
 
@@ -28,6 +29,10 @@ class Spec:
     tap: str
     preprocessing: str
     sampling: str
+
+    def __post_init__(self) -> None:
+        if not self.shape or not all(0 < size <= _LONGEST_AXIS for size in self.shape):
+            raise ValueError(f"no features have the shape {self.shape}")
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), sort_keys=True)

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from transformers import Dinov2Model, XCLIPModel
 
 import actrec
-from actrec import ActrecError, downloads
+from actrec import ActrecError, downloads, weights
 from actrec.extract.backbones import BACKBONES, find_backbone
 from actrec.extract.encoder import Encoder
 from actrec.extract.resnext3d import ResNeXt101
@@ -204,7 +204,7 @@ def test_64_frame_clips_are_each_run_alone(paper, tmp_path):
     video = write_video(tmp_path / "fade.mp4", np.broadcast_to(levels[:, None, None, None], (70, 32, 48, 3)))
     frames = sample_views(video, [backbone.view]).frames[backbone.view]
     (found,) = Encoder(backbone, paper[1], choose_hardware())([frames])
-    plain = downloads.build_with(ResNeXt101, downloads.read_state(paper[1]))
+    plain = weights.build_with(ResNeXt101, weights.read_state(paper[1]))
     last_clip = torch.from_numpy(frames.pixels[6:]) - torch.tensor(backbone.mean)
     with torch.no_grad():
         expected = plain(last_clip.permute(3, 0, 1, 2)[None])[0]
