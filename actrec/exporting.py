@@ -66,7 +66,6 @@ def export(run: str | Path, out: str | Path) -> dict[str, list[int]]:
             input_names=list(rules),
             output_names=["probabilities"],
             dynamic_shapes=([{0: batch} for _ in examples],),
-            optimize=False,  # It takes minutes on an unrolled LSTM, and runtimes do it as they load.
             verbose=False,
         )
     assert program is not None

@@ -109,8 +109,9 @@ def test_evaluate_drops_no_video_in_silence(trained):
         assert list(actrec.evaluate("run", "new", labels="new.csv", allow_missing=True).failures) == [name]
 
 
-def test_running_out_of_memory_is_one_line(trained):
-    assert "Out of memory" in call("train-seq", "store", "--out", "big", "--hidden", 10**7, status=1).stderr
+def test_running_out_of_memory_is_one_line(monkeypatch):
+    monkeypatch.setattr(actrec, "train_seq", lambda **_: torch.empty(10**15), raising=False)
+    assert "Out of memory" in call("train-seq", "store", "--out", "big", status=1).stderr
 
 
 def test_failures_are_named_by_extract_and_inspect(trained, tiny):

@@ -167,7 +167,7 @@ class SequenceClassifier(nn.Module):
     def forward(self, cubes: Tensor | None = None, motion: Tensor | None = None) -> Tensor:
         prepared = self.prepare(cubes, motion)
         noise, share = (self.config.noise, self.config.dropout) if self.training else (0, 0)
-        logits = [self.shortcut(prepared[2], 2 * noise)] if self.shortcut else []
+        logits = [self.shortcut(prepared[2], prepared[0], 2 * noise)] if self.shortcut else []
         if self.body:
             state = self.body(*(_disturb(*prepared, noise) if noise else prepared))
             logits.append(self.head(dropout(state, share)))

@@ -22,7 +22,9 @@ def fit_probe(
     from sklearn.linear_model import LogisticRegression
 
     def pooled(videos: Videos) -> np.ndarray:
-        means = [probe.summarise(model.prepare(*inputs)[2]) for inputs in videos.batches(in_order(videos))]
+        means = [
+            probe.summarise(model.prepare(*inputs)[2], None) for inputs in videos.batches(in_order(videos))
+        ]
         return probe.standardise(torch.cat(means)).cpu().double().numpy()
 
     x_train, x_val = pooled(train), pooled(val) if val else None

@@ -39,19 +39,19 @@ class Probe(nn.Module):
         for parameter in self.linear.parameters():
             nn.init.zeros_(parameter)
 
-    def summarise(self, pooled_BTX: Tensor) -> Tensor:
+    def summarise(self, pooled_BTX: Tensor, cubes_BTRD: Tensor | None) -> Tensor:
         return pooled_BTX.to(self.linear.weight.dtype).mean(1)
 
-    def forward(self, pooled_BTX: Tensor, noise: float) -> Tensor:
-        summary = self.standardise(self.summarise(pooled_BTX))
+    def forward(self, pooled_BTX: Tensor, cubes_BTRD: Tensor | None, noise: float) -> Tensor:
+        summary = self.standardise(self.summarise(pooled_BTX, cubes_BTRD))
         return self.linear(summary + noise * torch.randn_like(summary) if noise else summary)
 
 
 class Shortcut(Probe):
-    """Reads each channel's maximum and trend too, and how the channels vary together within the video.
+    """Reads each channel's maximum and trend too, its drift across the frame, and a covariance.
 
-    The last is their covariance over time, along the `directions` in which training videos vary most. It
-    says what changes in a video, whatever the scene, and is scaled to length one.
+    The drift tells left from right, which pooling loses. The covariance is over time, along the `directions`
+    in which training videos vary most. It says what changes in a video, and is scaled to length one.
     """
 
     directions: Tensor
@@ -62,18 +62,30 @@ class Shortcut(Probe):
         count = min(_DIRECTIONS, len(channels))
         pairs = [row * count + column for row in range(count) for column in range(row + 1)]
         emphasis = [statistic * channel for statistic in (0.7, 0.7, 0.5) for channel in channels]
+        emphasis += [0.7 * channel for channel in channels[:cube]] * 2
         super().__init__(
             classes, emphasis + [0.85 * math.hypot(*channels) / math.sqrt(len(pairs))] * len(pairs)
         )
         self.register_buffer("directions", torch.eye(len(channels), count))
         self.register_buffer("pairs", torch.tensor(pairs), persistent=False)
 
-    def summarise(self, pooled_BTX: Tensor) -> Tensor:
+    def summarise(self, pooled_BTX: Tensor, cubes_BTRD: Tensor | None) -> Tensor:
         x_BTX = pooled_BTX.to(self.linear.weight.dtype)
         mean = x_BTX.mean(1)
         moves_BTK = (x_BTX - mean[:, None]) @ self.directions
         covariance = (moves_BTK.mT @ moves_BTK).flatten(1)[:, self.pairs].to(mean.dtype)
-        return torch.cat([mean, x_BTX.amax(1), (x_BTX * ramp(x_BTX)).mean(1), F.normalize(covariance)], -1)
+        drift = [] if cubes_BTRD is None else [_drift(cubes_BTRD).to(mean.dtype)]
+        return torch.cat(
+            [mean, x_BTX.amax(1), (x_BTX * ramp(x_BTX)).mean(1), *drift, F.normalize(covariance)], -1
+        )
+
+
+def _drift(cubes_BTRD: Tensor) -> Tensor:
+    """The trend of each channel's first moment across the columns, then that across the rows."""
+    side = math.isqrt(cubes_BTRD.shape[2])
+    places = torch.linspace(-1, 1, side, dtype=cubes_BTRD.dtype, device=cubes_BTRD.device).expand(side, side)
+    weights_2TR = torch.stack([places, places.T]).flatten(1)[:, None] * ramp(cubes_BTRD)
+    return (weights_2TR.flatten(1) @ cubes_BTRD.flatten(1, 2)).flatten(1) / weights_2TR[0].numel()
 
 
 def ramp(x_BTX: Tensor) -> Tensor:

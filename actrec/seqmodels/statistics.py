@@ -24,10 +24,10 @@ def fit_scales(model: SequenceClassifier, train: Videos) -> None:
         if standardise.get_buffer("scale").numel():
             _fit(standardise, (x for inputs in sample() if (x := inputs[stream]) is not None))
     if shortcut := model.shortcut:
-        pooled_BTX = torch.cat([model.prepare(*inputs)[2] for inputs in sample()])
         if isinstance(shortcut, Shortcut):
-            _fit_directions(shortcut, pooled_BTX)
-        _fit(shortcut.standardise, [shortcut.summarise(pooled_BTX)])
+            _fit_directions(shortcut, torch.cat([model.prepare(*inputs)[2] for inputs in sample()]))
+        prepared = (model.prepare(*inputs) for inputs in sample())
+        _fit(shortcut.standardise, (shortcut.summarise(pooled, cubes) for cubes, _, pooled in prepared))
         shortcut.standardise.scale *= shortcut.standardise.scale.new_tensor(shortcut.emphasis)
 
 

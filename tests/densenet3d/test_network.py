@@ -13,6 +13,7 @@ from actrec.densenet3d.inflation import imagenet_weights, inflate
 from actrec.densenet3d.layers import Conv3x3x3
 from actrec.densenet3d.network import ClipClassifier
 from actrec.densenet3d.recipes import clip_config
+from actrec.pixels import IMAGENET_MEAN, IMAGENET_STD
 from tests.tiny import cosine
 
 ATTENTIONS = ["series", "parallel", "channel", "spatial", "none"]
@@ -116,7 +117,11 @@ def test_the_whole_network_matches_a_plain_one():
     network = shaken(build(size=40))
     plain, video = copy.deepcopy(network), clips(3, 40)
     layers = plain.features
-    x = layers.conv0(((video[:, 0] - plain.mean) / plain.std).permute(0, 4, 1, 2, 3))
+    x = layers.conv0(
+        ((video[:, 0].double() - torch.tensor(IMAGENET_MEAN)) / torch.tensor(IMAGENET_STD)).permute(
+            0, 4, 1, 2, 3
+        )
+    )
     x = F.max_pool3d(nn.BatchNorm3d.forward(layers.norm0, x).relu(), 3, 2, 1)
     for number in 1, 2, 3:
         x = plain_block(getattr(layers, f"denseblock{number}"), x)

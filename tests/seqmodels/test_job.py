@@ -30,6 +30,17 @@ def test_recurrent_models_learn_the_order_of_frames(store, run, model, streams):
     assert len(json.loads((run / "run.json").read_text())["streams"]) == 2 - len(streams)
 
 
+def test_the_default_recipe_tells_left_from_right(tmp_path, run):
+    """A patch crosses the frame, so pooled features are the same for both classes."""
+    rng, cubes = np.random.default_rng(0), {}
+    for number in range(15):
+        cube = rng.normal(0, 0.3, (16, 4, 4, 8))
+        cube[range(16), rng.integers(4), np.arange(16) // 4] += rng.uniform(1, 2, 8)
+        cubes |= {f"right/{number}.mp4": cube, f"left/{number}.mp4": cube[:, :, ::-1]}
+    store = write_store(tmp_path / "walks", {spec_of("cubes", (16, 4, 4, 8)): cubes})
+    assert train_seq(store, run, epochs=20).test.top1 == 1
+
+
 @pytest.mark.parametrize("classes", ["ab", "abc"])
 def test_the_probe_learns_levels(tmp_path, run, classes):
     store = ramp_store(tmp_path / "levels", classes=classes, by_order=False)

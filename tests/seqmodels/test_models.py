@@ -43,7 +43,16 @@ def literal(model, name, cube, motion):
         if name != "probe":
             covariance = (pooled @ path.directions).T.cov()
             lower = covariance[*torch.tril_indices(*covariance.shape)]
-            summary = torch.cat([summary, pooled.amax(0), trend, lower / lower.norm()])
+            drifts = [
+                sum(
+                    1.6 * (2 * t / (STEPS - 1) - 1) * place[r] * cube[t, r]
+                    for t in range(STEPS)
+                    for r in range(4)
+                )
+                / (4 * STEPS)
+                for place in ([[-1, 1, -1, 1], [-1, -1, 1, 1]] if cube is not None else [])
+            ]
+            summary = torch.cat([summary, pooled.amax(0), trend, *drifts, lower / lower.norm()])
         shortcut = path.linear((summary - path.standardise.shift) * path.standardise.scale)
     if name == "probe":
         return shortcut
