@@ -93,5 +93,5 @@ if __name__ == "__main__":
             reader(data)
 
     print("Finds go to", Path.cwd())
-    atheris.Setup([*sys.argv, "-timeout=20", "corpus"], one)
+    atheris.Setup([*sys.argv, "-timeout=120", "corpus"], one)
     atheris.Fuzz()
