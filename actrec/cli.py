@@ -123,7 +123,7 @@ def main() -> None:
 
 @main.command()
 @click.option("--out", type=_PATH, default="actrec-demo", help="Where the videos, store and run go.")
-@click.option("--clips", type=click.IntRange(min=5), default=30, help="Clips of each class.")
+@click.option("--clips", type=click.IntRange(min=5), default=20, help="Clips of each class.")
 @_hardware
 def demo(**options: Any) -> None:
     """Draw stick-figure actions, train on them and predict one."""
