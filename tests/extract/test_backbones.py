@@ -113,7 +113,7 @@ def test_any_kind_of_timm_model_gives_its_last_map(name, tmp_path):
             if "vit" in name
             else network.forward_features(x)
         )
-        found = encoder.network(encoder._normalise(torch.from_numpy(pixels)).movedim(-1, 1)).numpy()
+        found = encoder.network(encoder.normalise(torch.from_numpy(pixels)).movedim(-1, 1)).numpy()
     assert (backbone.view.size, found.shape[1:]) == (pixels.shape[1], backbone.step_shape)
     assert_within(found, pooled(maps.movedim(-1, 1) if "swin" in name else maps), 1e-3)
 
@@ -150,7 +150,7 @@ def test_r2plus1d_matches_torchvision(tmp_path):
     video = write_video(tmp_path / "a.mkv", coarse.repeat(16, 1).repeat(19, 2), codec="ffv1", pix_fmt="bgr0")
     clip = published.transforms()(torch.from_numpy(actrec.read_frames(video)).movedim(-1, 1))[None]
     encoder, network.fc = Encoder(backbone, tmp_path / "weights", FP32), torch.nn.Identity()
-    ours = encoder._normalise(
+    ours = encoder.normalise(
         torch.from_numpy(sample_views(video, [backbone.view]).frames[backbone.view].pixels)
     )
     assert cosine(ours.movedim(-1, 0), clip) > 0.93  # The crops lie a pixel apart.
