@@ -4,13 +4,13 @@ import hashlib
 import logging
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import constants, hf_hub_download
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.utils.tqdm import tqdm
 
 from actrec.errors import ActrecError
@@ -25,17 +25,18 @@ def fetch(source: str, cure: str) -> Path:
 
     A cached copy wins over a newer upload, so that features stay comparable and work goes on offline.
     """
-    get = _from_url if source.startswith("https://") else _from_hub
-    with suppress(OSError):
-        return Path(get(source, local_files_only=True)).resolve()
+    on_hub = not source.startswith("https://")
+    cached = try_to_load_from_cache(source, _HUB_FILE) if on_hub else _torch_cache(source)
+    if isinstance(cached, str | Path) and Path(cached).is_file():
+        return Path(cached).resolve()
     log.info("Downloading %s", source)
     try:
         with _downloading():
-            return Path(get(source, local_files_only=False)).resolve()
+            return Path(_from_hub(source) if on_hub else _from_url(source)).resolve()
     except Exception as error:  # The clients let their HTTP libraries' exceptions through.
         root = error.__cause__ or error  # The hub reports most causes as a file that is not in its cache.
         cause = (str(root).strip() or type(root).__name__).splitlines()[0][:200]
-        cause = "HF_HUB_OFFLINE is set" if get is not _from_url and constants.HF_HUB_OFFLINE else cause
+        cause = "HF_HUB_OFFLINE is set" if on_hub and constants.HF_HUB_OFFLINE else cause
         raise ActrecError(f"Cannot download {source} ({cause}). Mend that, or {cure}.") from error
 
 
@@ -52,18 +53,21 @@ def _downloading() -> Iterator[None]:
         yield
 
 
-def _from_hub(repository: str, *, local_files_only: bool) -> str:
+def _from_hub(repository: str) -> str:
     bar: Any = None if log.isEnabledFor(logging.INFO) else partial(tqdm, disable=True)
-    return hf_hub_download(repository, filename=_HUB_FILE, local_files_only=local_files_only, tqdm_class=bar)
+    return hf_hub_download(repository, filename=_HUB_FILE, tqdm_class=bar)
 
 
-def _from_url(url: str, *, local_files_only: bool) -> Path:
-    """Shares torchvision's cache. The file's name ends with the start of its SHA-256."""
-    path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
-    if not local_files_only:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        torch.hub.download_url_to_file(url, str(path), path.stem.rpartition("-")[2], progress=False)
-    return path.resolve(strict=True)
+def _torch_cache(url: str) -> Path:
+    """torchvision's own place for the file. Its name ends with the start of its SHA-256."""
+    return Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+
+
+def _from_url(url: str) -> Path:
+    path = _torch_cache(url)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    torch.hub.download_url_to_file(url, str(path), path.stem.rpartition("-")[2], progress=False)
+    return path
 
 
 def sha256(path: Path) -> str:

@@ -31,14 +31,12 @@ class _FromFrames(nn.Module):
     def __init__(self, model: nn.Module, encoders: Sequence[Encoder]) -> None:
         super().__init__()
         self.model, self.encoders = model, encoders
-        self.networks = nn.ModuleList(encoder.network for encoder in encoders)
+        self.networks = nn.ModuleList(encoder.plain_network() for encoder in encoders)
 
     def forward(self, pixels: list[Tensor]) -> Tensor:
         views = dict(zip(_views(self.encoders).values(), pixels, strict=False))
         features = {
-            e.spec.kind: network(e.normalise(views[e.backbone.view].flatten(0, 1)).movedim(-1, 1)).unflatten(
-                0, (-1, STEPS)
-            )
+            e.spec.kind: network(e.inputs(views[e.backbone.view].flatten(0, 1))).unflatten(0, (-1, STEPS))
             for e, network in zip(self.encoders, self.networks, strict=True)
         }
         return self.model(*(as_inputs(features) if features else pixels)).softmax(-1)

@@ -19,10 +19,23 @@ class Hardware:
     device: torch.device
     dtype: torch.dtype
     team: Team
+    adapts: bool = False
+    """Whether a backbone may take a lower or a higher precision than `dtype`, as its weights need."""
 
     @property
     def on_cpu(self) -> bool:
         return self.device.type == "cpu"
+
+    @property
+    def has_kernels(self) -> bool:
+        """Whether this is an x86 CPU on which oneDNN computes in `dtype` natively."""
+        native = self.dtype in (torch.float32, _native_dtype(self.device))
+        return self.on_cpu and native and torch.backends.mkldnn.is_available() and _cpu_has("avx2")
+
+    @property
+    def int8(self) -> bool:
+        """Without VNNI, sums of byte products saturate."""
+        return self.adapts and self.has_kernels and _cpu_has("avx512_vnni", "avx_vnni")
 
     def autocast(self) -> torch.autocast:
         low = self.dtype != torch.float32
@@ -57,7 +70,8 @@ def choose_hardware(device: str = "auto", precision: str = "auto", *, shared: bo
     chosen = _device(device)
     require_choice("precision", precision, ["auto", *_DTYPES])
     dtype = _DTYPES.get(precision) or _native_dtype(chosen)
-    return Hardware(device=chosen, dtype=dtype, team=join_team(chosen) if shared else Team())
+    team = join_team(chosen) if shared else Team()
+    return Hardware(device=chosen, dtype=dtype, team=team, adapts=precision == "auto")
 
 
 def _device(name: str) -> torch.device:
@@ -80,8 +94,11 @@ def _native_dtype(device: torch.device) -> torch.dtype:
         return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
     if device.type == "mps":  # In older releases, its batch norm aborts on fp16.
         return torch.float32
-    features = torch.cpu.get_capabilities()
-    return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
+    return torch.bfloat16 if _cpu_has("avx512_bf16", "amx_bf16") else torch.float32
+
+
+def _cpu_has(*features: str) -> bool:
+    return any(map(torch.cpu.get_capabilities().get, features))
 
 
 @contextmanager

@@ -13,6 +13,8 @@ from actrec.errors import ActrecError
 State = dict[str, Tensor]
 Network = TypeVar("Network", bound=nn.Module)
 
+_COUNTER = "num_batches_tracked"
+
 
 class MisfitError(ActrecError):
     """Its message is a clause, which the caller completes with the file and the cure."""
@@ -46,14 +48,38 @@ def build_with(build: Callable[[], Network], state: State) -> Network:
 
 
 def require_fit(network: nn.Module, state: State) -> None:
-    wanted, given = (
-        {key: tuple(value.shape) for key, value in tensors.items() if not key.endswith("num_batches_tracked")}
-        for tensors in (network.state_dict(), state)
+    checkpoint = Checkpoint(state)
+    for key, value in network.state_dict().items():
+        if not key.endswith(_COUNTER):
+            checkpoint.take(key, *value.shape)
+    checkpoint.finish()
+
+
+class Checkpoint:
+    """Hands a network's builder the tensors that it asks for. Each must fit, and none may be left over."""
+
+    def __init__(self, state: State) -> None:
+        self._left = {key: value for key, value in state.items() if not key.endswith(_COUNTER)}
+
+    def under(self, prefix: str) -> "Checkpoint":
+        """One part of a larger model, if this is one."""
+        part = {key.removeprefix(prefix): v for key, v in self._left.items() if key.startswith(prefix)}
+        return Checkpoint(part) if part else self
+
+    def take(self, key: str, *shape: int) -> Tensor:
+        value = self._left.pop(key, None)
+        if value is None or value.shape != shape:
+            raise _misfit(key, value, shape)
+        return value.float()
+
+    def finish(self, unused: tuple[str, ...] = ()) -> None:
+        for key, value in self._left.items():
+            if not key.startswith(unused):
+                raise _misfit(key, value, "absent")
+
+
+def _misfit(key: str, value: Tensor | None, wanted: object) -> MisfitError:
+    found = "absent" if value is None else tuple(value.shape)
+    return MisfitError(
+        f"the weights are of another architecture: {key} is {found} where it should be {wanted}"
     )
-    wrong = [key for key in wanted | given if wanted.get(key) != given.get(key)]
-    if wrong:
-        key = wrong[0]
-        raise MisfitError(
-            f"the weights are of another architecture: {len(wrong)} tensors differ, and {key} is "
-            f"{given.get(key, 'absent')} where it should be {wanted.get(key, 'absent')}"
-        )

@@ -14,7 +14,8 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from actrec.extract.resnext3d import ResNeXt101
+from actrec.extract.resnets import ResNeXt101
+from actrec.weights import Checkpoint
 
 
 def generated_state(shapes: Mapping[str, Sequence[int]]) -> dict[str, Tensor]:
@@ -34,16 +35,29 @@ def shapes_of(network: nn.Module) -> dict[str, list[int]]:
     return {key: list(value.shape) for key, value in network.state_dict().items() if value.ndim}
 
 
+def resnext_shapes() -> dict[str, list[int]]:
+    """What the network asks of its checkpoint."""
+    shapes = {}
+
+    class Asked(Checkpoint):
+        def take(self, key: str, *shape: int) -> Tensor:
+            shapes[key] = list(shape)
+            return torch.ones(shape)
+
+    ResNeXt101(Asked({}))
+    return shapes
+
+
 def write_paper_checkpoints(folder: Path) -> tuple[Path, Path]:
     """ResNet-152 as timm publishes it, and ResNeXt-101 as Hara et al. do."""
     with torch.device("meta"):
-        resnet, resnext = shapes_of(timm.create_model("resnet152")), shapes_of(ResNeXt101())
+        resnet = shapes_of(timm.create_model("resnet152"))
     appearance, motion = folder / "resnet152.safetensors", folder / "resnext-101-kinetics.pth"
     state = generated_state(resnet)
     # Fifty residual blocks at full strength would overflow float16.
     save_file(
         {key: value / 4 if key.endswith("bn3.weight") else value for key, value in state.items()}, appearance
     )
-    state = {f"module.{key}": value for key, value in generated_state(resnext).items()}
+    state = {f"module.{key}": value for key, value in generated_state(resnext_shapes()).items()}
     torch.save({"arch": "resnext-101", "state_dict": state}, motion, _use_new_zipfile_serialization=False)
     return appearance, motion

@@ -11,10 +11,12 @@ from torch import nn
 from actrec.errors import ActrecError, require_choice
 from actrec.extract import networks
 from actrec.extract.networks import GRID
+from actrec.extract.resnets import ResNet, ResNeXt101
+from actrec.extract.xclip import XClip
 from actrec.features import Kind, Spec
 from actrec.pixels import IMAGENET_MEAN, IMAGENET_STD
 from actrec.video import STEPS, View
-from actrec.weights import State
+from actrec.weights import Checkpoint, State
 
 _TIMM = "timm:"
 _LAST_MAP = "last feature map, pooled to 7x7"
@@ -55,14 +57,14 @@ def _bytes(*shares: float) -> tuple[float, ...]:
     return tuple(round(255 * share, 4) for share in shares)
 
 
-def _resnet(architecture: str, tag: str) -> Backbone:
+def _resnet(architecture: str, tag: str, depths: tuple[int, ...]) -> Backbone:
     return Backbone(
         name=architecture,
         kind="appearance",
-        build=partial(networks.resnet, architecture),
+        build=lambda state: ResNet(Checkpoint(state), depths),
         tap="input of layer4.2.conv3",
         step_shape=(GRID, GRID, 512),
-        cpu_steps=8,
+        cpu_steps=4,
         source=f"timm/{architecture}.{tag}",
     )
 
@@ -71,7 +73,7 @@ def _resnext(name: str, clip_length: int, checkpoint: str) -> Backbone:
     return Backbone(
         name=name,
         kind="motion",
-        build=networks.resnext101,
+        build=lambda state: ResNeXt101(Checkpoint(state)),
         tap="global average of layer4",
         step_shape=(2048,),
         cpu_steps=64 // clip_length,
@@ -85,9 +87,9 @@ def _resnext(name: str, clip_length: int, checkpoint: str) -> Backbone:
 BACKBONES = {
     backbone.name: backbone
     for backbone in (
-        _resnet("resnet50", "a1_in1k"),
-        _resnet("resnet101", "tv_in1k"),
-        _resnet("resnet152", "tv_in1k"),
+        _resnet("resnet50", "a1_in1k", (3, 4, 6, 3)),
+        _resnet("resnet101", "tv_in1k", (3, 4, 23, 3)),
+        _resnet("resnet152", "tv_in1k", (3, 8, 36, 3)),
         Backbone(
             name="googlenet",
             kind="appearance",
@@ -134,10 +136,10 @@ BACKBONES = {
         Backbone(
             name="xclip",
             kind="motion",
-            build=networks.XClip,
+            build=lambda state: XClip(Checkpoint(state)),
             tap="pooled output of each frame; even and odd frames as two clips",
             step_shape=(768,),
-            cpu_steps=2 * STEPS,
+            cpu_steps=STEPS,
             source="microsoft/xclip-base-patch32",
         ),
     )

@@ -1,8 +1,7 @@
 """One backbone with its weights, tuned for inference on one device."""
 
 import sys
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +11,13 @@ from torch import Tensor, nn
 from actrec.downloads import fetch, sha256
 from actrec.errors import ActrecError
 from actrec.extract.backbones import Backbone
+from actrec.extract.tuning import probe_pixels, tune
 from actrec.hardware import Hardware
 from actrec.pixels import normalise
 from actrec.progress import log
+from actrec.threads import side_by_side
 from actrec.video import STEPS, Frames
 from actrec.weights import MisfitError, read_state
-
-_LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 class Encoder:
@@ -35,25 +34,17 @@ class Encoder:
             weights = fetch(backbone.source, cure=f"give `actrec extract` a copy with {flag}")
         self._weights = weights
         self._videos_a_pass = sys.maxsize
+        self.network: nn.Module | None = None
         self.spec = backbone.spec(sha256(weights))
 
-    @cached_property
-    def network(self) -> nn.Module:
-        state = read_state(self._weights)
+    def plain_network(self) -> nn.Module:
+        """In fp32 on the CPU, with nothing but torch's public operations."""
         try:
             with torch.random.fork_rng(devices=[]):  # Some builders draw values that the weights replace.
-                network = self.backbone.build(state).eval().requires_grad_(False)
+                return self.backbone.build(read_state(self._weights)).eval().requires_grad_(False)
         except MisfitError as error:
             name = self.backbone.name
             raise ActrecError(f"{self._weights} does not fit {name}: {error}. Give {name}'s file.") from error
-        for module in network.modules():
-            if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
-                continue  # Its variances can overflow float16.
-            for weight in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
-                if weight.is_floating_point():
-                    layout = _LAYOUTS.get(weight.ndim, torch.preserve_format)
-                    weight.data = weight.data.to(self.hardware.dtype, memory_format=layout)
-        return network.to(self.hardware.device)
 
     def __call__(self, videos: Sequence[Frames]) -> np.ndarray:
         """Float16 features, one row a video. When the device runs out of memory, it takes fewer at a time."""
@@ -70,20 +61,37 @@ class Encoder:
             log.warning("Out of memory: %s now takes %d videos at a time.", self.spec.name, at_once // 2)
 
     def _encode(self, videos: Sequence[Frames]) -> np.ndarray:
-        network = self.network
+        load_networks([self])
         starts = np.cumsum([0, *(len(frames.pixels) for frames in videos[:-1])])
         index = np.concatenate([frames.index + start for frames, start in zip(videos, starts, strict=True)])
-        with torch.inference_mode():
-            pixels = self.hardware.send(
-                torch.from_numpy(np.concatenate([frames.pixels for frames in videos]))
-            )
-            pixels = self.normalise(pixels)
-            steps = self.hardware.send(torch.from_numpy(index))
-            rows = []
-            for chunk in steps.split(self.backbone.cpu_steps if self.hardware.on_cpu else len(steps)):
-                clips_NLHWC = pixels.index_select(0, chunk.flatten()).unflatten(0, chunk.shape)
-                rows.append(network(clips_NLHWC.squeeze(1).movedim(-1, 1)).half())
-            return torch.cat(rows).unflatten(0, (-1, STEPS)).cpu().numpy()
+        pixels = self.hardware.send(torch.from_numpy(np.concatenate([frames.pixels for frames in videos])))
+        steps = self.hardware.send(torch.from_numpy(index))
 
-    def normalise(self, pixels: Tensor) -> Tensor:
-        return normalise(pixels, self.backbone.mean, self.backbone.std).to(self.hardware.dtype)
+        @torch.inference_mode()
+        def run(chunk: Tensor) -> Tensor:
+            assert self.network
+            clips = pixels.index_select(0, chunk.flatten()).unflatten(0, chunk.shape)
+            return self.network(self.inputs(clips)).half()
+
+        rows = (
+            side_by_side(run, steps.split(self.backbone.cpu_steps)) if self.hardware.on_cpu else [run(steps)]
+        )
+        return torch.cat(rows).unflatten(0, (-1, STEPS)).cpu().numpy()
+
+    def inputs(self, pixels_NLHWC: Tensor) -> Tensor:
+        """What the network takes for these clips, or for these frames if L is 1 or absent."""
+        pixels = pixels_NLHWC.flatten(0, -4) if self.backbone.view.clip_length == 1 else pixels_NLHWC
+        return normalise(pixels, self.backbone.mean, self.backbone.std).movedim(-1, 1)
+
+
+def load_networks(encoders: Iterable[Encoder]) -> None:
+    """Each is tuned on one core, so that its features do not depend on the number of cores."""
+
+    def tuned(plain: tuple[Encoder, nn.Module]) -> None:
+        encoder, network = plain
+        backbone = encoder.backbone
+        with torch.no_grad():
+            probe = encoder.inputs(torch.from_numpy(probe_pixels(backbone.view)))
+            encoder.network = tune(network, encoder.hardware, probe, backbone.cpu_steps)
+
+    side_by_side(tuned, [(e, e.plain_network()) for e in encoders if e.network is None], cores_each=1)

@@ -8,7 +8,7 @@ from pathlib import Path
 from actrec.datasets import listed_ids
 from actrec.errors import ActrecError, VideoError, require_choice
 from actrec.extract.backbones import PRESETS, find_backbone
-from actrec.extract.encoder import Encoder
+from actrec.extract.encoder import Encoder, load_networks
 from actrec.extract.pipeline import encode_videos
 from actrec.features import Kind, Source, StoreWriter
 from actrec.hardware import Hardware, choose_hardware
@@ -74,8 +74,7 @@ def extract_features(
         if (lacking := [e for e in encoders if sources[name].content_hash not in stored[e]])
     }
     # Weights that do not fit are refused here, before the store is touched.
-    for encoder in {encoder for _, lacking in jobs.values() for encoder in lacking}:
-        _ = encoder.network
+    load_networks({encoder for _, lacking in jobs.values() for encoder in lacking})
     team.once(lambda: _begin(writer, sources, encoders))
     writer.videos = sources
 

@@ -1,7 +1,7 @@
-"""Networks that end at their tap, each built around a state dict that must fit it exactly.
+"""Other libraries' networks, ended at their tap, each built around a state dict that must fit it exactly.
 
 A network takes the steps of whole videos, (N, 3, H, W) frames or (N, 3, L, H, W) clips, and gives one
-row for each. timm and transformers take seconds to import, so only building a network imports them.
+row for each. timm and torchvision take seconds to import, so only building a network imports them.
 """
 
 import math
@@ -16,8 +16,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import fuse_conv_bn_eval
 
-from actrec.extract.resnext3d import ResNeXt101
-from actrec.video import STEPS
 from actrec.weights import State, build_with, require_fit
 
 GRID = 7
@@ -46,15 +44,6 @@ def _folded(network: nn.Module) -> nn.Module:
     return network
 
 
-def resnet(architecture: str, state: State) -> nn.Module:
-    import timm
-
-    net = build_with(partial(timm.create_model, architecture, num_classes=0), _without(state, "fc."))
-    path = ["conv1", "bn1", "maxpool", "act1", "layer1", "layer2", "layer3", "layer4.0", "layer4.1"]
-    path += [f"layer4.2.{name}" for name in ("conv1", "bn1", "act1", "conv2", "bn2", "act2")]
-    return _folded(nn.Sequential(*map(net.get_submodule, path), _Cubes()))
-
-
 def googlenet(state: State) -> nn.Module:
     from torchvision.models import GoogLeNet
 
@@ -63,10 +52,6 @@ def googlenet(state: State) -> nn.Module:
     )
     layers = dict(net.named_children())
     return _folded(nn.Sequential(*list(layers.values())[: list(layers).index("avgpool")], _Cubes()))
-
-
-def resnext101(state: State) -> nn.Module:
-    return _folded(build_with(ResNeXt101, state))
 
 
 def r2plus1d_18(state: State) -> nn.Module:
@@ -146,26 +131,3 @@ def dinov2_small(state: State) -> nn.Module:
     if "pos_embed" in renamed:
         renamed["pos_embed"] = resample_abs_pos_embed(renamed["pos_embed"], [16, 16], antialias=False)
     return TimmMap("vit_small_patch14_dinov2", renamed, img_size=224)
-
-
-class XClip(nn.Module):
-    """The video tower takes 8 frames, so it sees a video's even and odd frames as two clips."""
-
-    def __init__(self, state: State) -> None:
-        from transformers import XCLIPVisionConfig, XCLIPVisionModel
-        from transformers.initialization import no_init_weights
-
-        super().__init__()
-        prefix = "vision_model."
-        state = {key.removeprefix(prefix): v for key, v in state.items() if key.startswith(prefix)} or state
-        state = {key: value for key, value in state.items() if not key.endswith("position_ids")}
-        with no_init_weights():
-            whole = XCLIPVisionModel(XCLIPVisionConfig(patch_size=32, num_frames=STEPS // 2))
-        self.tower = getattr(whole, "vision_model", whole)  # Early 5.x releases wrap the tower.
-        require_fit(self.tower, state)
-        self.tower.load_state_dict(state)
-
-    def forward(self, frames: Tensor) -> Tensor:
-        clips = frames.unflatten(0, (-1, STEPS // 2, 2)).transpose(1, 2).flatten(0, 2)
-        pooled = self.tower(pixel_values=clips).pooler_output
-        return pooled.unflatten(0, (-1, 2, STEPS // 2)).transpose(1, 2).flatten(0, 2)

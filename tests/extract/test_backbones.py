@@ -10,13 +10,12 @@ from safetensors.torch import save_file
 from transformers import Dinov2Model, XCLIPModel
 
 import actrec
-from actrec import ActrecError, downloads, weights
+from actrec import ActrecError, downloads
 from actrec.extract.backbones import BACKBONES, find_backbone
 from actrec.extract.encoder import Encoder
-from actrec.extract.resnext3d import ResNeXt101
 from actrec.hardware import choose_hardware
 from actrec.video import Frames, sample_views
-from benchmarks.checkpoints import generated_state, shapes_of, write_paper_checkpoints
+from benchmarks.checkpoints import generated_state, resnext_shapes, shapes_of
 from tests.synth import write_video
 from tests.tiny import colour_video, cosine
 
@@ -27,11 +26,6 @@ FP32 = choose_hardware("cpu", "fp32")
 def frames():
     coarse = np.random.default_rng(0).integers(0, 256, (16, 14, 14, 3), np.uint8)
     return Frames(pixels=coarse.repeat(16, 1).repeat(16, 2), index=np.arange(16)[:, None])
-
-
-@pytest.fixture(scope="module")
-def paper(tmp_path_factory):
-    return write_paper_checkpoints(tmp_path_factory.mktemp("paper"))
 
 
 def imagenet_input(frames):
@@ -113,7 +107,7 @@ def test_any_kind_of_timm_model_gives_its_last_map(name, tmp_path):
             if "vit" in name
             else network.forward_features(x)
         )
-        found = encoder.network(encoder.normalise(torch.from_numpy(pixels)).movedim(-1, 1)).numpy()
+        found = encoder.plain_network()(encoder.inputs(torch.from_numpy(pixels))).numpy()
     assert (backbone.view.size, found.shape[1:]) == (pixels.shape[1], backbone.step_shape)
     assert_within(found, pooled(maps.movedim(-1, 1) if "swin" in name else maps), 1e-3)
 
@@ -150,12 +144,12 @@ def test_r2plus1d_matches_torchvision(tmp_path):
     video = write_video(tmp_path / "a.mkv", coarse.repeat(16, 1).repeat(19, 2), codec="ffv1", pix_fmt="bgr0")
     clip = published.transforms()(torch.from_numpy(actrec.read_frames(video)).movedim(-1, 1))[None]
     encoder, network.fc = Encoder(backbone, tmp_path / "weights", FP32), torch.nn.Identity()
-    ours = encoder.normalise(
-        torch.from_numpy(sample_views(video, [backbone.view]).frames[backbone.view].pixels)
+    ours = encoder.inputs(
+        torch.from_numpy(sample_views(video, [backbone.view]).frames[backbone.view].pixels[None])
     )
-    assert cosine(ours.movedim(-1, 0), clip) > 0.93  # The crops lie a pixel apart.
+    assert cosine(ours, clip) > 0.93  # The crops lie a pixel apart.
     with torch.no_grad():
-        assert_within(encoder.network(clip).numpy(), network(clip), 1e-4)
+        assert_within(encoder.plain_network()(clip).numpy(), network(clip), 1e-4)
     assert backbone.source == published.url
 
 
@@ -179,37 +173,16 @@ def test_an_unknown_timm_name_is_refused(name):
 
 def test_resnext_matches_the_reference(shared, tmp_path):
     reference = json.loads((shared / "reference/resnext101.json").read_text())
-    assert shapes_of(ResNeXt101()) == reference["shapes"]
+    assert resnext_shapes() == reference["shapes"]
     save_file(generated_state(reference["shapes"]), tmp_path / "weights")
     encoder = Encoder(BACKBONES["resnext101"], tmp_path / "weights", FP32)
     clip = np.random.RandomState(0).randint(0, 256, (16, 112, 112, 3)).astype(np.uint8)
     centred = torch.from_numpy(clip) - torch.tensor(BACKBONES["resnext101"].mean)
-    assert_within(encoder.network(centred.permute(3, 0, 1, 2)[None]).numpy()[0], reference["pooled"], 1e-4)
+    assert_within(
+        encoder.plain_network()(centred.permute(3, 0, 1, 2)[None]).numpy()[0], reference["pooled"], 1e-4
+    )
     (stored,) = encoder([Frames(pixels=clip, index=np.tile(np.arange(16), (16, 1)))])
     assert_within(stored[9], reference["pooled"], 1e-3)
-
-
-@pytest.mark.parametrize("name", ["resnet50", "xclip", "dinov2-small", "timm:resnet18.a1_in1k"])
-def test_the_native_precision_stays_close_to_fp32(name, shared):
-    backbone = BACKBONES.get(name) or find_backbone(name, "appearance")
-    video = min((shared / "data/ucf-original/Archery").iterdir())
-    frames = sample_views(video, [backbone.view]).frames[backbone.view]
-    exact, native = (Encoder(backbone, None, hardware)([frames]) for hardware in (FP32, choose_hardware()))
-    assert cosine(exact, native) > 0.995
-
-
-def test_64_frame_clips_are_each_run_alone(paper, tmp_path):
-    backbone = BACKBONES["resnext101-64f"]
-    levels = np.linspace(0, 255, 70).astype(np.uint8)
-    video = write_video(tmp_path / "fade.mp4", np.broadcast_to(levels[:, None, None, None], (70, 32, 48, 3)))
-    frames = sample_views(video, [backbone.view]).frames[backbone.view]
-    (found,) = Encoder(backbone, paper[1], choose_hardware())([frames])
-    plain = weights.build_with(ResNeXt101, weights.read_state(paper[1]))
-    last_clip = torch.from_numpy(frames.pixels[6:]) - torch.tensor(backbone.mean)
-    with torch.no_grad():
-        expected = plain(last_clip.permute(3, 0, 1, 2)[None])[0]
-    assert found.shape == (16, 2048)
-    assert cosine(found[-1], expected) > max(0.995, cosine(found[0], expected))
 
 
 def test_the_paper_preset_runs_end_to_end(paper, tmp_path):

@@ -1,0 +1,112 @@
+"""Fitting a network to the hardware: its precision, its layout and, on an x86 CPU, its kernels."""
+
+from contextlib import ExitStack
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from actrec.extract.kernels import Seen, fastest_kernel
+from actrec.extract.layers import Layer
+from actrec.hardware import Hardware
+from actrec.video import View
+
+_LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
+# A video's features must stay within 0.995 of fp32. On real weights, the worst videos had up to three times
+# the test picture's error in a network of one precision, and twice in one that keeps fragile layers in fp32.
+_LEAST_COSINE_WHOLE = 0.9985
+_LEAST_COSINE = 0.9972
+
+
+def probe_pixels(view: View) -> np.ndarray:
+    """Four frames or two clips, (N, L, H, W, 3), of overlapping ellipses with the spread of sizes that things
+    in photographs have. Drawn pictures make a video's features independent of the videos before it."""
+    rng, length = np.random.default_rng(0), view.clip_length
+    rows, columns = np.ogrid[: view.size + length, : view.size + length]
+    pictures = np.zeros((4 if length == 1 else 2, rows.size, columns.size, 3), np.uint8)
+    for picture in pictures:
+        for radius in np.sort(view.size / 112 / np.hypot(rng.random(200), 0.01))[::-1]:
+            (row, column), stretch = rng.random(2) * rows.size, rng.uniform(0.3, 3)
+            inside = ((rows - row) * stretch) ** 2 < radius**2 - ((columns - column) / stretch) ** 2
+            picture[inside] = np.clip(rng.uniform(0, 255) + rng.normal(0, 40, 3), 0, 255)
+    pictures[-1] //= 8  # A dark scene is the hardest.
+    return np.stack([pictures[:, t : t + view.size, t : t + view.size] for t in range(length)], 1)
+
+
+def tune(network: nn.Module, hardware: Hardware, probe: Tensor, steps: int) -> nn.Module:
+    """Change an fp32 network in place. It will be given `steps` fp32 inputs like `probe`'s at a time."""
+    layers = {name: module for name, module in network.named_modules() if isinstance(module, Layer)}
+    if not layers:
+        return _whole(network, hardware, probe.chunk(2)[1])
+    if not hardware.has_kernels:
+        return _cast(network, hardware)
+    shown, unseen = probe.chunk(2)
+    seen, exact = _watch(network, layers, shown, steps), network(unseen)
+    if not exact.isfinite().all():  # A fused ReLU could turn what is no number into zero, and hide it.
+        return _cast(network, hardware)
+
+    def fit(name: str, int8: bool) -> None:
+        network.set_submodule(name, fastest_kernel(layers[name], seen[name], hardware.dtype, int8=int8))
+
+    in_int8 = [name for name, layer in layers.items() if layer.grade == "sturdy" and hardware.int8]
+    for name in layers:
+        fit(name, name in in_int8)
+    _cast(network, hardware)
+    # Weights differ in how much rounding they bear, and the earlier a layer is, the more its errors grow.
+    leaving = 1
+    while in_int8 and not _cosine(network(unseen), exact) >= _LEAST_COSINE:
+        for name in in_int8[:leaving]:
+            fit(name, False)
+        in_int8, leaving = in_int8[leaving:], 3 * leaving
+    return network
+
+
+def _whole(network: nn.Module, hardware: Hardware, inputs: Tensor) -> nn.Module:
+    """Another library's network has one precision throughout: the hardware's if it bears that, else fp32."""
+    if hardware.dtype != torch.float32:
+        low = _cast(deepcopy(network), hardware)
+        low.register_forward_pre_hook(lambda _, given: given[0].to(hardware.dtype))
+        if (
+            not hardware.adapts
+            or _cosine(low(hardware.send(inputs)).cpu(), network(inputs)) >= _LEAST_COSINE_WHOLE
+        ):
+            return low
+    return _cast(network, replace(hardware, dtype=torch.float32))
+
+
+def _cosine(found: Tensor, exact: Tensor) -> float:
+    """That of the worst row."""
+    return float(F.cosine_similarity(found.flatten(1).float(), exact.flatten(1)).min())
+
+
+def _watch(network: nn.Module, layers: dict[str, Layer], inputs: Tensor, steps: int) -> dict[str, Seen]:
+    seen = {}
+
+    def record(name: str, _: nn.Module, given: tuple[Tensor, ...]) -> None:
+        (count, *rest), rows = given[0].shape, given[0].flatten(0, -2)
+        shape = count * steps // len(inputs), *rest
+        seen[name] = Seen(
+            shape=shape, mean=rows.mean(0), peak=rows.abs().amax(0), signed=bool(rows.min() < 0)
+        )
+
+    with ExitStack() as hooks:
+        for name, layer in layers.items():
+            hooks.enter_context(layer.register_forward_pre_hook(partial(record, name)))
+        network(inputs)
+    return seen
+
+
+def _cast(network: nn.Module, hardware: Hardware) -> nn.Module:
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
+            continue  # Its variances can overflow float16.
+        dtype = torch.float32 if isinstance(module, Layer) and module.grade == "fragile" else hardware.dtype
+        for weight in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
+            if weight.is_floating_point():
+                layout = _LAYOUTS.get(weight.ndim, torch.preserve_format)
+                weight.data = weight.data.to(dtype, memory_format=layout)
+    return network.to(hardware.device)

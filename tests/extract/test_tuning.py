@@ -1,0 +1,147 @@
+"""The tuned networks against plain fp32, and each kernel against its equation in float64."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from actrec.extract.backbones import BACKBONES, find_backbone
+from actrec.extract.encoder import Encoder
+from actrec.extract.kernels import Int8, Packed, Seen, fastest_kernel
+from actrec.extract.layers import Layer
+from actrec.extract.tuning import probe_pixels, tune
+from actrec.hardware import choose_hardware
+from actrec.threads import side_by_side
+from actrec.video import Frames, sample_views
+from tests.synth import write_video
+from tests.tiny import cosine
+
+NATIVE = choose_hardware("cpu")
+needs_int8 = pytest.mark.skipif(not NATIVE.int8, reason="needs a CPU with VNNI")
+
+
+def seen_in(x):
+    rows = x.flatten(0, -2)
+    return Seen(shape=x.shape, mean=rows.mean(0), peak=rows.abs().amax(0), signed=bool(x.min() < 0))
+
+
+def literal(layer, x, skip):
+    weight, x = layer.weight.double(), x.double()
+    if weight.ndim == 2:
+        y = x @ weight.T
+    else:
+        convolve = torch.conv2d if weight.ndim == 4 else torch.conv3d
+        y = convolve(x.movedim(-1, 1), weight, None, layer.stride, 1, 1, layer.groups).movedim(1, -1)
+    y = y + layer.bias.double() + (0 if skip is None else skip.double())
+    return {"none": y, "relu": y.clamp_min(0), "swish": y * y.sigmoid()}[layer.activation]
+
+
+@pytest.mark.skipif(not NATIVE.has_kernels, reason="needs an x86 CPU")
+@pytest.mark.parametrize("dtype", {torch.float32, NATIVE.dtype}, ids=str)
+@pytest.mark.parametrize("int8", [False, pytest.param(True, marks=needs_int8)])
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize(
+    ("weight", "extent", "activation", "options", "skips"),
+    [
+        ((24, 32), (5,), "swish", {}, False),
+        ((32, 32), (3, 5, 6), "relu", {}, True),
+        ((32, 32), (5,), "none", {}, True),
+        ((24, 32, 3, 3), (7, 10), "relu", {"stride": (2, 2)}, False),
+        ((32, 4, 3, 3, 3), (2, 7, 5), "relu", {"stride": (1, 2, 2), "groups": 8}, False),
+    ],
+)
+def test_a_kernel_follows_the_equation(weight, extent, activation, options, skips, signed, int8, dtype):
+    torch.manual_seed(0)
+    layer = Layer(torch.randn(weight), torch.randn(weight[0]), activation, **options)
+    shown, given = (torch.randn(count, *extent, 32) * torch.linspace(0, 3, 32) for count in (2, 3))
+    shown, given = (shown, given) if signed else (shown.relu(), given.relu())
+    kernel = fastest_kernel(layer, seen_in(shown), dtype, int8=int8)
+    # A video may be blank, far louder than the test picture, or use a channel that was silent there.
+    for x in given, given * 0, given * 1000, given.flip(-1):
+        x = x.to(dtype)
+        skip = torch.randn(x.shape).to(dtype) if skips else None
+        expected, before = literal(layer, x, skip), x.clone()
+        error = (kernel(x, skip) - expected).norm() / expected.norm()
+        assert error < (0.06 if int8 else 1e-5 if dtype == torch.float32 else 0.03)
+        assert torch.equal(x, before)
+
+
+def in_int8(network):
+    return [isinstance(layer, Int8) for layer in network]
+
+
+def chain(first):
+    torch.manual_seed(0)
+    rest = [Layer(torch.randn(32, 32), torch.zeros(32), grade="sturdy") for _ in range(3)]
+    return nn.Sequential(Layer(first, torch.zeros(32), grade="sturdy"), *rest)
+
+
+@needs_int8
+def test_weights_that_do_not_bear_int8_leave_it_from_the_front():
+    torch.manual_seed(1)
+    probe = 10 * torch.randn(4, 99, 1) + torch.randn(4, 99, 32) / 20
+    differences = torch.eye(32) - torch.eye(32).roll(1, 0)
+    hardware = replace(NATIVE, dtype=torch.float32)
+    assert in_int8(tune(chain(torch.eye(32)), hardware, probe, 2)) == [True] * 4
+    tuned = tune(chain(differences), hardware, probe, 2)
+    assert in_int8(tuned) == [False, True, True, True]
+    assert cosine(tuned(probe), chain(differences)(probe)) > 0.999
+
+
+@needs_int8
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_named_precision_rules_out_int8(precision):
+    tuned = tune(chain(torch.eye(32)), choose_hardware("cpu", precision), torch.randn(4, 9, 32), 2)
+    assert not any(in_int8(tuned))
+
+
+def test_weights_that_are_no_numbers_give_no_numbers():
+    network = nn.Sequential(Layer(torch.full((32, 32), torch.nan), torch.zeros(32), "relu", grade="sturdy"))
+    tuned = tune(network, NATIVE, torch.rand(4, 9, 32), 2)
+    assert tuned(torch.rand(2, 9, 32)).isnan().all()
+    assert not isinstance(tuned[0], Packed | Int8)
+
+
+@pytest.mark.parametrize("name", ["resnet50", "xclip", "dinov2-small", "timm:resnet18.a1_in1k"])
+def test_the_default_precision_stays_close_to_fp32_on_real_weights(name, shared):
+    backbone = BACKBONES.get(name) or find_backbone(name, "appearance")
+    video = min((shared / "data/ucf-original/Archery").iterdir())
+    bright = sample_views(video, [backbone.view]).frames[backbone.view]
+    videos = [bright, Frames(pixels=bright.pixels // 8, index=bright.index)]
+    encoder = Encoder(backbone, None, choose_hardware())
+    plain, steps = encoder.plain_network(), slice(None, None, 1 if name == "xclip" else 5)
+    for frames, found in zip(videos, encoder(videos), strict=True):
+        assert cosine(found[steps], plain(encoder.inputs(torch.from_numpy(frames.pixels[steps])))) > 0.995
+
+
+@pytest.mark.parametrize("name", ["resnet152", "resnext101", "resnext101-64f"])
+def test_each_step_of_a_long_wide_video_matches_plain_fp32_alone(name, paper, tmp_path):
+    backbone = BACKBONES[name]
+    scene = probe_pixels(BACKBONES["resnet50"].view)[:, 0, :64].transpose(1, 0, 2, 3).reshape(64, -1, 3)
+    pan = np.stack([scene[:, 2 * t : 2 * t + 112] * (t / 300) for t in range(300)]).astype(np.uint8)
+    frames = sample_views(write_video(tmp_path / "pan.mp4", pan), [backbone.view]).frames[backbone.view]
+    encoder = Encoder(backbone, paper[backbone.kind == "motion"], choose_hardware())
+    (found,), plain = encoder([frames]), encoder.plain_network()
+    for step, other in (1, 14), (14, 1):
+        expected = plain(encoder.inputs(torch.from_numpy(frames.pixels[frames.index[[step]]])))
+        assert cosine(found[step], expected) > max(0.995, cosine(found[other], expected))
+
+
+def test_features_depend_neither_on_the_cores_nor_on_the_other_videos():
+    backbone = BACKBONES["resnet50"]
+    frames = Frames(pixels=probe_pixels(backbone.view)[:, 0], index=np.arange(16)[:, None] % 4)
+    other = Frames(pixels=255 - frames.pixels, index=frames.index)
+    (alone,) = side_by_side(lambda _: Encoder(backbone, None, NATIVE)([frames])[0], [0], cores_each=1)
+    np.testing.assert_array_equal(Encoder(backbone, None, NATIVE)([other, frames])[1], alone)
+
+
+def test_sharing_the_cores_leaves_the_callers_setting_alone():
+    cores = torch.get_num_threads()
+    assert side_by_side(lambda n: (n, torch.get_num_threads()), range(cores)) == [
+        (n, 1) for n in range(cores)
+    ]
+    with ThreadPoolExecutor(1) as later:
+        assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == cores
