@@ -1,30 +1,52 @@
 """Fetching pretrained weights, and identifying a file of them. Nothing falls back to random values."""
 
-import hashlib
 import logging
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.utils.tqdm import tqdm
 
 from actrec.errors import ActrecError
+from actrec.files import sha256
 from actrec.progress import log
 
 _HUB_FILE = "model.safetensors"
 _SILENCE_S = 60
 
 
-def fetch(source: str, cure: str) -> Path:
+class WeightsFile(NamedTuple):
+    path: Path
+    sha256: str
+
+
+def weights_file(path: Path) -> WeightsFile:
+    try:
+        return WeightsFile(path, sha256(path))
+    except OSError as error:
+        raise ActrecError(
+            f"Cannot read the weights file {path}: {error.strerror}. Check the path."
+        ) from error
+
+
+def fetch(source: str, cure: str) -> WeightsFile:
     """The weights in a repository of the model hub, or at one of torchvision's URLs.
 
     A cached copy wins over a newer upload, so that features stay comparable and work goes on offline.
     """
+    path, digest = found = weights_file(_cached_or_downloaded(source, cure))
+    # The hub's cache names a file by this hash, which shows up damage that nothing else would.
+    if path.parent.name == "blobs" and len(path.name) == len(digest) and path.name != digest:
+        raise ActrecError(f"The download {path} is damaged. Delete it, and it will be fetched again.")
+    return found
+
+
+def _cached_or_downloaded(source: str, cure: str) -> Path:
     on_hub = not source.startswith("https://")
     cached = try_to_load_from_cache(source, _HUB_FILE) if on_hub else _torch_cache(source)
     if isinstance(cached, str | Path) and Path(cached).is_file():
@@ -68,17 +90,3 @@ def _from_url(url: str) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     torch.hub.download_url_to_file(url, str(path), path.stem.rpartition("-")[2], progress=False)
     return path
-
-
-def sha256(path: Path) -> str:
-    """The hub's cache names a file by this hash, which shows up damage that nothing else would."""
-    try:
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise ActrecError(
-            f"Cannot read the weights file {path}: {error.strerror}. Check the path."
-        ) from error
-    if path.parent.name == "blobs" and len(path.name) == len(digest) and path.name != digest:
-        raise ActrecError(f"The download {path} is damaged. Delete it, and it will be fetched again.")
-    return digest

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, and JSON records that are checked as they are read."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -51,6 +52,11 @@ def publish_link(source: Path, path: Path) -> None:
         path.hardlink_to(source)
     except OSError:
         publish_copy(source, path)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def sweep(folder: Path) -> None:

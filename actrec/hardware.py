@@ -101,12 +101,16 @@ def _cpu_has(*features: str) -> bool:
     return any(map(torch.cpu.get_capabilities().get, features))
 
 
+def derived_seed(*entropy: int) -> int:
+    return int(np.random.default_rng(entropy).integers(2**63))
+
+
 @contextmanager
 def seeded(hardware: Hardware, *entropy: int) -> Iterator[None]:
     """Seed torch for a block, and give the caller its own generators back afterwards."""
     if min(entropy) < 0:
         raise ActrecError(f"The seed is {min(entropy)}. Give zero or more.")
-    seed, device = int(np.random.default_rng(entropy).integers(2**63)), hardware.device
+    seed, device = derived_seed(*entropy), hardware.device
     with torch.random.fork_rng([] if hardware.on_cpu else [device], device_type=device.type):
         torch.default_generator.manual_seed(seed)
         if device.type == "cuda":

@@ -10,7 +10,7 @@ from actrec.features import Source
 from actrec.progress import progress
 from actrec.segments import recording_of
 from actrec.team import Team
-from actrec.video import content_hash, find_videos, paths_of, split_path, stamp
+from actrec.video import content_hash, find_videos, paths_of, quick_stamp, split_path, stamp
 
 
 def find_labelled(folder: Path, labels: Path | None) -> dict[str, Path]:
@@ -50,8 +50,8 @@ def identify(
 
 def has_changed(path: Path, source: Source) -> bool:
     file, span = split_path(path)
-    if span and file.is_dir():  # Its stamp would visit every frame of the recording for each segment.
-        return file.stat().st_ctime_ns > source.stamp[1]
+    if span and file.is_dir():
+        return quick_stamp(file)[1] > source.stamp[1]
     try:
         return _source(file, source).content_hash != recording_of(source.content_hash)
     except VideoError:

@@ -1,4 +1,4 @@
-"""Generated checkpoints for the paper preset, in the layout of the real files.
+"""Generated checkpoints for the backbones, in the layout of the real files.
 
 Their features mean nothing, but they take the same time to compute.
 """
@@ -13,6 +13,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from torchvision import models
 
 from actrec.extract.resnets import ResNeXt101
 from actrec.weights import Checkpoint
@@ -48,16 +49,25 @@ def resnext_shapes() -> dict[str, list[int]]:
     return shapes
 
 
-def write_paper_checkpoints(folder: Path) -> tuple[Path, Path]:
-    """ResNet-152 as timm publishes it, and ResNeXt-101 as Hara et al. do."""
+def write_checkpoint(name: str, folder: Path) -> Path:
+    """A backbone's file as timm, torchvision or Hara et al. publish it."""
+    if name.startswith("resnext"):
+        state = {f"module.{key}": value for key, value in generated_state(resnext_shapes()).items()}
+        path = folder / "resnext-101-kinetics.pth"
+        torch.save({"arch": "resnext-101", "state_dict": state}, path, _use_new_zipfile_serialization=False)
+        return path
     with torch.device("meta"):
-        resnet = shapes_of(timm.create_model("resnet152"))
-    appearance, motion = folder / "resnet152.safetensors", folder / "resnext-101-kinetics.pth"
-    state = generated_state(resnet)
+        if name == "googlenet":
+            network = models.GoogLeNet(init_weights=False)
+        else:
+            network = models.video.r2plus1d_18() if name == "r2plus1d_18" else timm.create_model(name)
     # Fifty residual blocks at full strength would overflow float16.
-    save_file(
-        {key: value / 4 if key.endswith("bn3.weight") else value for key, value in state.items()}, appearance
-    )
-    state = {f"module.{key}": value for key, value in generated_state(resnext_shapes()).items()}
-    torch.save({"arch": "resnext-101", "state_dict": state}, motion, _use_new_zipfile_serialization=False)
-    return appearance, motion
+    state = {
+        k: v / 4 if k.endswith("bn3.weight") else v for k, v in generated_state(shapes_of(network)).items()
+    }
+    save_file(state, path := folder / f"{name}.safetensors")
+    return path
+
+
+def write_paper_checkpoints(folder: Path) -> tuple[Path, Path]:
+    return write_checkpoint("resnet152", folder), write_checkpoint("resnext101", folder)

@@ -9,13 +9,13 @@ import argparse
 import csv
 import json
 import os
+import shutil
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import psutil
@@ -24,6 +24,7 @@ from actrec.video import find_videos
 
 _PLAIN = Path(__file__).with_name("plain.py")
 _PLAIN_VIDEOS = 12
+_FEW = 8
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,16 @@ class Measured:
     output: str
     seconds: float
     peak_gib: float
+
+
+@dataclass(frozen=True)
+class Speed:
+    videos_per_s: float
+    peak_gib: float
+    with_start_up: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.videos_per_s:.3f} videos/s in {self.peak_gib:.2f} GiB"
 
 
 def measure(*arguments: object, status: int = 0) -> Measured:
@@ -50,21 +61,28 @@ def measure(*arguments: object, status: int = 0) -> Measured:
         return Measured(output.read(), time.perf_counter() - start, (own + workers) / 2**30)
 
 
-@cache
-def plain(job: str, videos: Path) -> tuple[float, float]:
+def plain(job: str, videos: Path) -> Speed:
     paths = list(find_videos(videos).values()) if job == "extract" else []
     picked = paths[:: max(1, len(paths) // _PLAIN_VIDEOS)]
     measured = measure(_PLAIN, job, *picked)
-    return json.loads(measured.output)["videos_per_s"], measured.peak_gib
+    return Speed(json.loads(measured.output)["videos_per_s"], measured.peak_gib)
 
 
-def extract(videos: Path, work: Path, *options: object) -> tuple[float, float]:
-    """The whole command: starting Python, loading the networks, decoding and writing."""
-    measured = measure("-m", "actrec", "extract", videos, "--out", tempfile.mkdtemp(dir=work), *options)
-    return len(find_videos(videos)) / measured.seconds, measured.peak_gib
+def extract(videos: Path, work: Path, *options: object) -> Speed:
+    """The whole command starts Python and loads the networks. A second one, on a few videos, shows how long
+    that takes, and the rest is the rate once running."""
+    paths, few = list(find_videos(videos).values()), Path(tempfile.mkdtemp(dir=work))
+    for number, path in enumerate(paths[:: len(paths) // _FEW][:_FEW]):
+        shutil.copy(path, few / f"{number}{path.suffix}")
+    short, whole = (
+        measure("-m", "actrec", "extract", folder, "--out", tempfile.mkdtemp(dir=work), *options)
+        for folder in (few, videos)
+    )
+    running = (len(paths) - _FEW) / (whole.seconds - short.seconds)
+    return Speed(running, whole.peak_gib, with_start_up=len(paths) / whole.seconds)
 
 
-def extract_paper(videos: Path, work: Path) -> tuple[float, float]:
+def extract_paper(videos: Path, work: Path) -> Speed:
     measure("-m", "benchmarks.inputs", "checkpoints", work)
     weights = "--appearance-weights", work / "resnet152.safetensors"
     return extract(
@@ -72,25 +90,28 @@ def extract_paper(videos: Path, work: Path) -> tuple[float, float]:
     )
 
 
-def second_epoch(command: str, data: Path, work: Path, *options: object) -> tuple[float, float]:
+def extract_fast(videos: Path, work: Path) -> Speed:
+    measure("-m", "benchmarks.inputs", "downloads", work)
+    return extract(videos, work)
+
+
+def second_epoch(command: str, data: Path, work: Path, *options: object) -> Speed:
     """The paper's recipe, with reading or decoding. Its rate is lowered: these inputs teach nothing."""
     run, recipe = work / command, ("--recipe", "paper", "--epochs", 2, "--lr", 1e-4, "--no-test")
     measured = measure("-m", "actrec", command, data, "--out", run, *recipe, *options)
     videos = len(json.loads((run / "run.json").read_text())["train"])
     epoch = json.loads((run / "metrics.json").read_text())["training"]["epochs"][1]
-    return videos / epoch["seconds"], measured.peak_gib
+    return Speed(videos / epoch["seconds"], measured.peak_gib)
 
 
-def train_seq(_: Path, work: Path) -> tuple[float, float]:
+def train_seq(_: Path, work: Path) -> Speed:
     measure("-m", "benchmarks.inputs", "store", work / "store")
     return second_epoch("train-seq", work / "store", work, "--labels", work / "store" / "labels.csv")
 
 
-def train_addnet(videos: Path, work: Path) -> tuple[float, float]:
+def train_addnet(videos: Path, work: Path) -> Speed:
     """Six full batches an epoch, whatever the folder holds."""
     names = list(find_videos(videos))
-    if len(names) < 52:
-        sys.exit(f"train-addnet needs 52 videos, and {videos} has {len(names)}.")
     sides = ["train"] * 48 + ["val", "val", "test", "test"]
     rows = [(name, row % 2, side) for row, (name, side) in enumerate(zip(names, sides, strict=False))]
     with (work / "labels.csv").open("w", newline="", encoding="utf-8") as file:
@@ -98,9 +119,9 @@ def train_addnet(videos: Path, work: Path) -> tuple[float, float]:
     return second_epoch("train-addnet", videos, work, "--labels", work / "labels.csv")
 
 
-_JOBS: dict[str, tuple[str, Callable[[Path, Path], tuple[float, float]]]] = {
+_JOBS: dict[str, tuple[str, Callable[[Path, Path], Speed]]] = {
     "extract-paper": ("extract", extract_paper),
-    "extract-fast": ("extract", extract),
+    "extract-fast": ("extract", extract_fast),
     "train-seq": ("train-seq", train_seq),
     "train-addnet": ("train-addnet", train_addnet),
 }
@@ -118,14 +139,15 @@ def main() -> None:
         videos = arguments.videos or work / "videos"
         if not arguments.videos:
             measure("-m", "benchmarks.inputs", "videos", videos)
+        if (count := len(find_videos(videos))) < 52:
+            parser.error(f"{videos} has {count} videos, and at least 52 are needed")
         for name in arguments.jobs or _JOBS:
             job, product = _JOBS[name]
-            (slow, slow_gib), (fast, fast_gib) = plain(job, videos), product(videos, work)
-            print(
-                f"{name}: {fast / slow:.2f}x. plain.py {slow:.2f} videos/s in {slow_gib:.2f} GiB; "
-                f"actrec {fast:.2f} videos/s in {fast_gib:.2f} GiB",
-                flush=True,
-            )
+            slow, fast = plain(job, videos), product(videos, work)
+            ratios = f"{fast.videos_per_s / slow.videos_per_s:.2f}x"
+            if fast.with_start_up:
+                ratios += f" once running, {fast.with_start_up / slow.videos_per_s:.2f}x with start-up"
+            print(f"{name}: {ratios}. plain.py {slow}; actrec {fast}", flush=True)
 
 
 if __name__ == "__main__":

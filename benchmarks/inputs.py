@@ -7,19 +7,24 @@ from pathlib import Path
 import av
 import numpy as np
 
-from actrec.extract.backbones import BACKBONES
+from actrec.downloads import fetch
+from actrec.extract.backbones import BACKBONES, PRESETS
+from actrec.extract.encoder import Encoder
 from actrec.features import Source, StoreWriter
+from actrec.hardware import choose_hardware
+from actrec.inventory import identify
+from actrec.team import Team
 from benchmarks.checkpoints import write_paper_checkpoints
 
 
-def write_videos(folder: Path) -> None:
-    """100 clips of a drifting texture, in UCF101's codec, size and mean length."""
-    folder.mkdir()
-    for number in range(100):
+def write_videos(folder: Path, count: str = "250") -> None:
+    """Clips of a drifting texture in two class folders, in UCF101's codec, size and mean length."""
+    for number in range(int(count)):
+        (path := folder / str(number % 2) / f"{number}.avi").parent.mkdir(parents=True, exist_ok=True)
         texture = (
             np.random.default_rng(number).integers(0, 256, (30, 64, 3), np.uint8).repeat(8, 0).repeat(8, 1)
         )
-        with av.open(folder / f"{number}.avi", "w") as container:
+        with av.open(path, "w") as container:
             stream = container.add_stream("mpeg4", 25, width=320, height=240, bit_rate=600_000)
             for left in range(180):
                 frame = av.VideoFrame.from_ndarray(texture[:, left : left + 320].copy(), "rgb24")
@@ -53,9 +58,33 @@ def write_rows(folder: Path, count: str, *shape: str) -> None:
     writer.finish({})
 
 
+def write_finished(folder: Path, count: str) -> None:
+    """Files that are named as videos, and a store in which the default preset has a row for each."""
+    paths = {f"{n % 101}/{n}.avi": folder / "videos" / f"{n % 101}/{n}.avi" for n in range(int(count))}
+    for name, path in paths.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(name)
+    specs = [Encoder(BACKBONES[name], None, choose_hardware()).spec for name in PRESETS["fast"].values()]
+    writer = StoreWriter(folder / "store")
+    writer.begin(identify(paths, team=Team())[0], specs)
+    for spec in specs:
+        row = np.ones(spec.shape, np.float16)
+        for name in paths:
+            writer.add(spec, name, row)
+    writer.finish({})
+
+
+def download_weights(_: Path) -> None:
+    """The default preset's real ones, so that no timing holds a download."""
+    for name in PRESETS["fast"].values():
+        fetch(str(BACKBONES[name].source), "leave out the job extract-fast")
+
+
 if __name__ == "__main__":
     writers = {
         "videos": write_videos,
+        "downloads": download_weights,
+        "finished": write_finished,
         "store": write_store,
         "rows": write_rows,
         "checkpoints": write_paper_checkpoints,

@@ -43,10 +43,10 @@ def hub(tmp_path, monkeypatch):
 
 
 def test_a_download_is_silent_and_then_works_offline(monkeypatch, capfd):
-    assert downloads.fetch("a/known", "").read_bytes() == CONTENT
+    assert downloads.fetch("a/known", "").path.read_bytes() == CONTENT
     assert capfd.readouterr() == ("", "")
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert downloads.fetch("a/known", "").read_bytes() == CONTENT
+    assert downloads.fetch("a/known", "").path.read_bytes() == CONTENT
     with pytest.raises(ActrecError, match=r"a/other \(HF_HUB_OFFLINE is set\)"):
         downloads.fetch("a/other", "")
 
@@ -57,9 +57,9 @@ def test_a_failed_download_names_its_cause_and_the_cure():
 
 
 def test_a_damaged_download_is_named_and_deleting_it_mends_it():
-    path = downloads.fetch("a/known", "")
+    path = downloads.fetch("a/known", "").path
     path.write_bytes(CONTENT[::-1])
     with pytest.raises(ActrecError, match=r"damaged\. Delete it"):
-        downloads.sha256(downloads.fetch("a/known", ""))
+        downloads.fetch("a/known", "")
     path.unlink()
-    assert downloads.sha256(downloads.fetch("a/known", "")) == hashlib.sha256(CONTENT).hexdigest()
+    assert downloads.fetch("a/known", "").sha256 == hashlib.sha256(CONTENT).hexdigest()

@@ -1,15 +1,15 @@
 """A dense block (eq. 1) that holds each feature once and takes its batch statistics once.
 
 Every layer of a plain block concatenates all earlier features, normalises them and keeps both copies for
-the backward pass. But a feature's batch statistics are the same for every layer that reads it, so here it
-is standardised once, into one shared table. A layer then only scales and shifts its columns of the table,
-and does that again in the backward pass instead of keeping the result.
+the backward pass. But a feature's batch statistics are the same for every layer that reads it, so here they
+are taken once, as it goes into one shared table. A layer then only scales and shifts its columns of the
+table, and does that again in the backward pass instead of keeping the result.
 
 Axes: N positions (videos x frames x rows x columns), C channels read, K bottleneck channels.
 """
 
 from collections.abc import Iterable
-from functools import cached_property
+from math import gcd
 from typing import Any, cast
 
 import torch
@@ -20,6 +20,7 @@ from actrec.densenet3d.layers import Conv3x3x3, normalise_then, track
 
 _BOTTLENECK = 4
 _CPU_CHUNK_VALUES = 2**20
+_FOLDS = 4
 
 
 class _Table:
@@ -29,12 +30,10 @@ class _Table:
     each read, makes it finish all reads of a column before it asks for that column's gradient.
     """
 
+    grad: Tensor
+
     def __init__(self, values_NC: Tensor) -> None:
         self.values = values_NC
-
-    @cached_property
-    def grad(self) -> Tensor:
-        return torch.zeros_like(self.values)
 
     def chunks(self, channels: int) -> list[slice]:
         """Runs of rows. On a CPU each is short enough to stay in the cache from one operation to the next."""
@@ -44,16 +43,57 @@ class _Table:
 
 
 class _Write(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, turn: Tensor, new_NC: Tensor, table: _Table, columns: slice) -> Tensor:
-        ctx.table, ctx.columns = table, columns
-        table.values[:, columns] = new_NC
-        return turn.clone()
+    """Gives the next turn and, if `measured`, the new columns' mean and variance."""
 
     @staticmethod
-    def backward(ctx: Any, turn: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def forward(
+        ctx: Any, turn: Tensor, new_NC: Tensor, table: _Table, columns: slice, measured: bool
+    ) -> tuple[Tensor, Tensor]:
+        table.values[:, columns] = new_NC
+        moments = _moments(new_NC) if measured else turn.new_empty(0)
+        ctx.table, ctx.columns = table, columns
+        ctx.save_for_backward(moments)
+        return turn.clone(), moments
+
+    @staticmethod
+    def backward(ctx: Any, turn: Tensor, d_moments: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
+        (moments,), table, ctx.table = ctx.saved_tensors, ctx.table, None
+        grad_NC = table.grad[:, ctx.columns].clone(memory_format=torch.contiguous_format)
+        if len(moments):
+            d_mean, d_variance = d_moments / len(grad_NC)
+            wide = _folded(table.values[:, ctx.columns])
+            line = torch.stack([2 * d_variance, d_mean - 2 * moments[0] * d_variance])
+            grad_NC += _affine(wide, *line.repeat(1, len(grad_NC) // len(wide))).view_as(grad_NC)
+        return turn, grad_NC, None, None, None
+
+
+def _folded(x_NC: Tensor) -> Tensor:
+    """Several rows side by side fill a CPU's vectors, which one row may not."""
+    return x_NC.reshape(-1, x_NC.shape[1] * (gcd(len(x_NC), _FOLDS) if len(x_NC) > _FOLDS else 1))
+
+
+def _moments(x_NC: Tensor) -> Tensor:
+    """The mean and the variance, as (2, C)."""
+    wide = _folded(x_NC)
+    parts = wide.new_zeros(2, wide.shape[1], dtype=torch.promote_types(wide.dtype, torch.float32))
+    F.batch_norm(wide, parts[0], parts[1], training=True, momentum=1)
+    means, unbiased = parts.view(2, -1, x_NC.shape[1])
+    return torch.stack([means.mean(0), unbiased.mean(0) * (1 - 1 / len(wide)) + means.var(0, correction=0)])
+
+
+class _Whole(torch.autograd.Function):
+    """The finished table, which is the block's output."""
+
+    @staticmethod
+    def forward(ctx: Any, turn: Tensor, table: _Table) -> Tensor:
+        ctx.table = table
+        return table.values.detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad_NC: Tensor) -> tuple[Tensor, None]:
         table, ctx.table = ctx.table, None
-        return turn, table.grad[:, ctx.columns].contiguous(), None, None
+        table.grad = grad_NC.clone(memory_format=torch.contiguous_format)
+        return grad_NC.new_empty(0), None
 
 
 class _Read(torch.autograd.Function):
@@ -63,30 +103,40 @@ class _Read(torch.autograd.Function):
     def forward(
         ctx: Any, turn: Tensor, scale: Tensor, shift: Tensor, weight_KC: Tensor, table: _Table
     ) -> Tensor:
-        x_NC = table.values[:, : len(scale)]
-        scale, shift, weight_KC = (tensor.to(x_NC.dtype) for tensor in (scale, shift, weight_KC))
+        x_NC, weight_KC = table.values[:, : len(scale)], weight_KC.to(table.values.dtype)
         ctx.table = table
         ctx.save_for_backward(turn, scale, shift, weight_KC)
         out_NK = x_NC.new_empty(len(x_NC), len(weight_KC))
         for rows in table.chunks(len(scale)):
-            torch.mm(torch.addcmul(shift, x_NC[rows], scale).relu_(), weight_KC.T, out=out_NK[rows])
+            torch.mm(_affine(x_NC[rows].contiguous(), scale, shift).relu_(), weight_KC.T, out=out_NK[rows])
         return out_NK
 
     @staticmethod
     def backward(ctx: Any, grad_NK: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, None]:
         turn, scale, shift, weight_KC = ctx.saved_tensors
         table, ctx.table = ctx.table, None
-        exact = torch.promote_types(scale.dtype, torch.float32)
-        d_scale, d_shift, d_weight = (torch.zeros_like(t, dtype=exact) for t in (scale, shift, weight_KC))
+        d_scale, d_shift, d_weight = (
+            torch.zeros_like(t, dtype=scale.dtype) for t in (scale, shift, weight_KC)
+        )
+        zeros, low_scale = torch.zeros_like(scale), scale.to(grad_NK.dtype)
         for rows in table.chunks(len(scale)):
-            x_NC = table.values[rows, : len(scale)]
-            active_NC = torch.addcmul(shift, x_NC, scale).relu_()
+            x_NC = table.values[rows, : len(scale)].contiguous()
+            active_NC = _affine(x_NC, scale, shift).relu_()
             d_weight += grad_NK[rows].T @ active_NC
-            grad_NC = (grad_NK[rows] @ weight_KC).mul_(active_NC.sign_())
-            table.grad[rows, : len(scale)].addcmul_(grad_NC, scale)
-            d_shift += grad_NC.sum(0)
-            d_scale += grad_NC.mul_(x_NC).sum(0)
+            grad_NC = torch.ops.aten.threshold_backward(grad_NK[rows] @ weight_KC, active_NC, 0)
+            table.grad[rows, : len(scale)].addcmul_(grad_NC, low_scale)
+            _, by_x, by_one = torch.ops.aten.native_batch_norm_backward(
+                grad_NC, x_NC, scale, zeros, zeros, zeros, zeros + 1, True, 1, [False, True, True]
+            )
+            d_scale += by_x
+            d_shift += by_one
         return turn, d_scale, d_shift, d_weight, None
+
+
+def _affine(x_NC: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    """`x * scale + shift`. Only batch norm's kernel takes fp32 factors beside values of a lower precision."""
+    zeros = torch.zeros_like(scale)
+    return F.batch_norm(x_NC, zeros, zeros, scale, shift, eps=1)
 
 
 class DenseLayer(nn.Module):
@@ -116,23 +166,23 @@ class DenseBlock(nn.ModuleDict):
             return x
         videos, _, *extent = x.shape
         table = _Table(x.new_empty(x[:, 0].numel(), self.width))
-        layers: list[Any] = list(self.values())
-        mean, variance = layers[0].norm1.running_mean.new_zeros(2, self.width)
-        features, turn, filled = [x], x.new_empty(0), 0
-        for layer in layers:
-            norm, new = layer.norm1, features[-1]
-            columns = slice(filled, filled := filled + new.shape[1])
-            if norm.training:
-                batch_mean, batch_variance = (mean.new_zeros(new.shape[1]) for _ in range(2))
-                new = F.batch_norm(new, batch_mean, batch_variance, training=True, momentum=1, eps=norm.eps)
-                mean[columns], variance[columns] = batch_mean, batch_variance
-                track(norm, mean[:filled], variance[:filled])
-                scale, shift = norm.weight, norm.bias
-            else:
-                scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-                shift = norm.bias - norm.running_mean * scale
-            turn = _Write.apply(turn, new.movedim(1, -1).flatten(0, -2), table, columns)
-            narrow_NK = _Read.apply(turn, scale, shift, layer.conv1.weight.flatten(1), table)
-            narrow = narrow_NK.view(videos, *extent, -1).movedim(-1, 1)
-            features.append(layer.grow(narrow))
-        return torch.cat([feature.movedim(1, -1) for feature in features], -1).movedim(-1, 1)
+        turn, filled, count = x.new_empty(0), 0, len(table.values)
+        moments: list[Tensor] = []
+        for layer in cast(Iterable[Any], [*self.values(), None]):
+            columns = slice(filled, filled := filled + x.shape[1])
+            measured = bool(layer and layer.norm1.training)
+            turn, new = _Write.apply(turn, x.movedim(1, -1).flatten(0, -2), table, columns, measured)
+            if layer is None:
+                break
+            norm = layer.norm1
+            mean, variance = norm.running_mean, norm.running_var
+            if measured:
+                moments = [torch.cat([*moments, new], 1)]
+                mean, variance = moments[0]
+                track(norm, mean.detach(), variance.detach() * count / (count - 1))
+            scale = norm.weight * (variance + norm.eps).rsqrt()
+            narrow_NK = _Read.apply(
+                turn, scale, norm.bias - mean * scale, layer.conv1.weight.flatten(1), table
+            )
+            x = layer.grow(narrow_NK.view(videos, *extent, -1).movedim(-1, 1))
+        return _Whole.apply(turn, table).view(videos, *extent, -1).movedim(-1, 1)

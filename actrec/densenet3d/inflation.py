@@ -6,16 +6,14 @@ import torch
 from torch import nn
 
 from actrec.densenet3d.network import ClipClassifier
-from actrec.downloads import fetch, sha256
+from actrec.downloads import fetch
 from actrec.weights import read_state
 
 IMAGENET_DENSENET = "timm/densenet121.ra_in1k"
 
 
 def imagenet_weights() -> Path:
-    path = fetch(IMAGENET_DENSENET, cure="train from scratch with --init none")
-    sha256(path)  # It refuses a damaged download.
-    return path
+    return fetch(IMAGENET_DENSENET, cure="train from scratch with --init none").path
 
 
 def inflate(network: ClipClassifier, weights: Path) -> None:

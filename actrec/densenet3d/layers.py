@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 _MOMENTUM = 0.1
+_LANES = 16
 
 
 class Conv3x3x3(nn.Conv3d):
@@ -25,6 +26,9 @@ class Conv3x3x3(nn.Conv3d):
             weight, time = weight[:, :, 1:2], 0
         if x.is_cpu and min(x.shape[2:]) <= 2:
             return F.conv3d(F.pad(x, (1, 1, 1, 1, time, time)), weight, None, self.stride)
+        if x.is_cpu and x.requires_grad and self.stride == (1, 1, 1) and self.out_channels % _LANES:
+            # The same sums. But now the weight's gradient has its vectors along the inputs, and fills them.
+            return F.conv_transpose3d(x, weight.transpose(0, 1).flip(2, 3, 4), None, 1, (time, 1, 1))
         return F.conv3d(x, weight, None, self.stride, (time, 1, 1))
 
 

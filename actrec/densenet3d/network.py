@@ -54,11 +54,11 @@ class _Transition(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Pooling commutes with a 1x1x1 convolution, and leaves it an eighth of the positions."""
         x = self.norm(x).relu_().movedim(1, -1)
-        with torch.autocast(x.device.type, enabled=False):  # It would sum in fp32.
-            for axis in 1, 2, 3:  # avg_pool3d has no bf16 kernel on a CPU.
-                even = x.narrow(axis, 0, x.shape[axis] - 1) if x.shape[axis] % 2 else x
-                x = even.unflatten(axis, (-1, 2)).sum(axis + 1)
-        return self.conv(x.movedim(-1, 1) / 8)
+        videos, frames = x.shape[:2]
+        # avg_pool3d has no bf16 kernel on a CPU, so space and then time are pooled as pictures.
+        x = F.avg_pool2d(x.flatten(0, 1).movedim(-1, 1), 2).movedim(1, -1)
+        pooled = F.avg_pool2d(x.unflatten(0, (videos, frames)).flatten(2, 3).movedim(-1, 1), (2, 1))
+        return self.conv(pooled.unflatten(3, x.shape[1:3]))
 
 
 class _NormAndPool(nn.BatchNorm3d):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from actrec.downloads import fetch, sha256
+from actrec.downloads import fetch, weights_file
 from actrec.errors import ActrecError
 from actrec.extract.backbones import Backbone
 from actrec.extract.tuning import probe_pixels, tune
@@ -26,16 +26,17 @@ class Encoder:
     def __init__(self, backbone: Backbone, weights: Path | None, hardware: Hardware) -> None:
         self.backbone, self.hardware, self.own_weights = backbone, hardware, weights
         flag = f"--{backbone.kind}-weights FILE"
-        if weights is None:
-            if backbone.source is None:
-                raise ActrecError(
-                    f"The weights of {backbone.name} are on no model hub: {backbone.obtain}, and pass {flag}."
-                )
-            weights = fetch(backbone.source, cure=f"give `actrec extract` a copy with {flag}")
-        self._weights = weights
+        if weights is not None:
+            self._weights, digest = weights_file(weights)
+        elif backbone.source is not None:
+            self._weights, digest = fetch(backbone.source, cure=f"give `actrec extract` a copy with {flag}")
+        else:
+            raise ActrecError(
+                f"The weights of {backbone.name} are on no model hub: {backbone.obtain}, and pass {flag}."
+            )
         self._videos_a_pass = sys.maxsize
         self.network: nn.Module | None = None
-        self.spec = backbone.spec(sha256(weights))
+        self.spec = backbone.spec(digest)
 
     def plain_network(self) -> nn.Module:
         """In fp32 on the CPU, with nothing but torch's public operations."""

@@ -1,7 +1,7 @@
 """`actrec extract`: bring a store up to date with a folder of videos."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +10,10 @@ from actrec.errors import ActrecError, VideoError, require_choice
 from actrec.extract.backbones import PRESETS, find_backbone
 from actrec.extract.encoder import Encoder, load_networks
 from actrec.extract.pipeline import encode_videos
-from actrec.features import Kind, Source, StoreWriter
+from actrec.features import Kind, StoreWriter
 from actrec.hardware import Hardware, choose_hardware
 from actrec.inventory import has_changed, identify
+from actrec.memory import reusing_memory
 from actrec.progress import log, progress
 from actrec.segments import playing_order
 from actrec.video import DecodePool, find_videos, paths_of, require_decoder
@@ -75,8 +76,7 @@ def extract_features(
     }
     # Weights that do not fit are refused here, before the store is touched.
     load_networks({encoder for _, lacking in jobs.values() for encoder in lacking})
-    team.once(lambda: _begin(writer, sources, encoders))
-    writer.videos = sources
+    writer.begin(sources, [e.spec for e in encoders], {e.spec: e.own_weights for e in encoders}, team)
 
     streams = [encoder.spec.name for encoder in encoders]
     if jobs:
@@ -85,6 +85,7 @@ def extract_features(
     def own_jobs() -> dict[str, str]:
         names = team.share(list(jobs))
         with (
+            reusing_memory(),
             DecodePool(hardware.decode_workers(workers)) as pool,
             progress("Extracting", len(names)) as advance,
         ):
@@ -98,15 +99,13 @@ def extract_features(
                     for encoder, row in outcome.features.items():
                         writer.add(encoder.spec, name, row, outcome.damaged_frames)
                 advance(1)
-        writer.flush()
+        writer.flush()  # Here, a full disk is an error that all ranks hear of.
         return failures
 
     try:
         failures |= team.merged(own_jobs)
     finally:
-        writer.flush()
-        if team.leads:
-            writer.finish(failures)
+        writer.finish(failures)
     return Extraction(
         streams=streams,
         extracted=len(jobs.keys() - failures.keys()),
@@ -114,13 +113,6 @@ def extract_features(
         failures=dict(sorted(failures.items())),
         seconds=time.perf_counter() - start,
     )
-
-
-def _begin(writer: StoreWriter, sources: Mapping[str, Source], encoders: Sequence[Encoder]) -> None:
-    writer.begin(sources, [encoder.spec for encoder in encoders])
-    for encoder in encoders:
-        if encoder.own_weights:
-            writer.keep_weights(encoder.spec, encoder.own_weights)
 
 
 def _encoders(

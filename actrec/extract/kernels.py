@@ -135,9 +135,9 @@ class Int8Tokens(Int8):
         return activate(y if skip is None else y.add_(skip), self.activation)
 
 
-def fastest_kernel(layer: Layer, seen: Seen, dtype: torch.dtype, *, int8: bool) -> nn.Module:
+def kernel_for(layer: Layer, seen: Seen, dtype: torch.dtype, *, int8: bool) -> nn.Module:
     if not int8:
-        return Packed(layer, seen, torch.float32 if layer.grade == "fragile" else dtype)
+        return Packed(layer, seen, dtype)
     return (Int8Tokens if seen.signed and layer.weight.ndim == 2 else Int8)(layer, seen, dtype)
 
 

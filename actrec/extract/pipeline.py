@@ -6,9 +6,10 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from actrec.errors import VideoError
-from actrec.extract.encoder import Encoder
+from actrec.extract.encoder import Encoder, load_networks
 from actrec.hardware import Hardware
 from actrec.video import DecodePool, Sampled, sample_views
 
@@ -25,7 +26,8 @@ def encode_videos(
     jobs: Sequence[Job], pool: DecodePool, hardware: Hardware, batch_size: int | None, decoder: str = "pyav"
 ) -> Iterator[Encoded | VideoError]:
     """Yield each video's outcome in order, while the pool's workers decode the next ones."""
-    batch_size = batch_size or (2 if hardware.on_cpu else 16)
+    # On a CPU, the cores wait for each other only at the end of a batch.
+    batch_size = batch_size or (min(max(8, torch.get_num_threads()), 32) if hardware.on_cpu else 16)
     wanted = (
         (path, list(dict.fromkeys(e.backbone.view for e in encoders)), decoder) for path, encoders in jobs
     )
@@ -40,6 +42,7 @@ def encode_videos(
             outcomes.append(encoded := Encoded({}, sampled.damaged_frames))
             for encoder in encoders:
                 work.setdefault(encoder, []).append((sampled, encoded))
+        load_networks(work)
         for encoder, videos in work.items():
             rows = encoder([sampled.frames[encoder.backbone.view] for sampled, _ in videos])
             for (_, encoded), row in zip(videos, rows, strict=True):

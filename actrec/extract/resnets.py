@@ -108,14 +108,13 @@ class ResNeXt101(nn.Module):
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
-        self.stem = _layer(checkpoint, "conv1", (64, 3, 7, 7, 7), (1, 2, 2), grade="sturdy")
-        self.body = nn.Sequential(
-            *_blocks(checkpoint, (3, 4, 23, 3), axes=3, width=128, groups=32, first=["ordinary"])
-        )
+        self.stem = _layer(checkpoint, "conv1", (64, 3, 7, 7, 7), (1, 2, 2), "none", grade="sturdy")
+        self.body = nn.Sequential(*_blocks(checkpoint, (3, 4, 23, 3), axes=3, width=128, groups=32, first=[]))
         checkpoint.take("fc.weight", _KINETICS_CLASSES, 2048)
         checkpoint.take("fc.bias", _KINETICS_CLASSES)
         checkpoint.finish()
 
     def forward(self, clips: Tensor) -> Tensor:
-        x = self.stem(clips.movedim(1, -1))
-        return self.body(F.max_pool3d(x.movedim(-1, 1), 3, 2, 1).movedim(1, -1)).float().mean((1, 2, 3))
+        # ReLU commutes with a maximum, and after the pooling it has an eighth of the values to visit.
+        x = F.max_pool3d(self.stem(clips.movedim(1, -1)).movedim(-1, 1), 3, 2, 1).relu_()
+        return self.body(x.movedim(1, -1)).float().mean((1, 2, 3))

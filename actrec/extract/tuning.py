@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from actrec.extract.kernels import Seen, fastest_kernel
+from actrec.extract.kernels import Seen, kernel_for
 from actrec.extract.layers import Layer
 from actrec.hardware import Hardware
 from actrec.video import View
@@ -49,18 +49,25 @@ def tune(network: nn.Module, hardware: Hardware, probe: Tensor, steps: int) -> n
     if not exact.isfinite().all():  # A fused ReLU could turn what is no number into zero, and hide it.
         return _cast(network, hardware)
 
-    def fit(name: str, int8: bool) -> None:
-        network.set_submodule(name, fastest_kernel(layers[name], seen[name], hardware.dtype, int8=int8))
+    def fit(name: str, dtype: torch.dtype, int8: bool = False) -> None:
+        network.set_submodule(name, kernel_for(layers[name], seen[name], dtype, int8=int8))
+
+    def holds(least: float) -> bool:
+        return _cosine(network(unseen), exact) >= least
 
     in_int8 = [name for name, layer in layers.items() if layer.grade == "sturdy" and hardware.int8]
     for name in layers:
-        fit(name, name in in_int8)
+        fit(name, hardware.dtype, name in in_int8)
     _cast(network, hardware)
-    # Weights differ in how much rounding they bear, and the earlier a layer is, the more its errors grow.
+    fragile = [name for name, layer in layers.items() if layer.grade == "fragile"]
+    if fragile and not (hardware.adapts and holds(_LEAST_COSINE_WHOLE)):
+        for name in fragile:
+            fit(name, torch.float32)
+    # The earlier a layer is, the more its errors grow.
     leaving = 1
-    while in_int8 and not _cosine(network(unseen), exact) >= _LEAST_COSINE:
+    while in_int8 and not holds(_LEAST_COSINE):
         for name in in_int8[:leaving]:
-            fit(name, False)
+            fit(name, hardware.dtype)
         in_int8, leaving = in_int8[leaving:], 3 * leaving
     return network
 

@@ -1,6 +1,5 @@
 """Reading a store."""
 
-import hashlib
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
@@ -8,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from actrec.errors import ActrecError
-from actrec.features.shards import DamagedShardError, StoredRow, find_shards, index_shard
+from actrec.features.shards import DamagedShardError, StoredRow, damaged_rows, find_shards, index_shard
 from actrec.features.spec import CATALOGUE, FAILURES, FORMAT, SPEC, WEIGHTS, Catalogue, Spec
-from actrec.files import read_record
+from actrec.files import read_record, sha256
 
 
 def is_store(path: Path) -> bool:
@@ -24,10 +23,7 @@ def read_catalogue(store: Path) -> Catalogue:
 
 def holds_weights(path: Path, spec: Spec) -> bool:
     """Whether this is the very file that the stream was made with."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == spec.weights_sha256
+    return path.is_file() and sha256(path) == spec.weights_sha256
 
 
 class Stream:
@@ -65,11 +61,8 @@ class Stream:
         """The shards that do not open and, with `verify`, those in which a row fails its checksum."""
         found = dict(self._unreadable)
         for path, rows in self.shards.items() if verify else ():
-            try:
-                for row in rows:
-                    row.read()
-            except DamagedShardError as error:
-                found[path] = str(error)
+            if errors := damaged_rows(rows):
+                found[path] = next(iter(errors.values()))
         if verify and self.weights and not holds_weights(self.weights, self.spec):
             found[self.weights] = f"{self.weights} is damaged. Run `actrec extract` again to mend it."
         return found

@@ -60,6 +60,17 @@ class StoredRow:
         return features
 
 
+def damaged_rows(rows: Sequence[StoredRow]) -> dict[StoredRow, str]:
+    """Read each row, and give the cause for those that fail."""
+    errors = {}
+    for row in rows:
+        try:
+            row.read()
+        except DamagedShardError as error:
+            errors[row] = str(error)
+    return errors
+
+
 def _checksum(content_hash: str, features: np.ndarray) -> int:
     return zlib.crc32(features.data, zlib.crc32(content_hash.encode()))
 

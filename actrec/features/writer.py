@@ -10,7 +10,7 @@ import numpy as np
 
 from actrec.errors import ActrecError
 from actrec.features.reader import holds_weights, is_store, read_catalogue
-from actrec.features.shards import DamagedShardError, Row, find_shards, index_shard, write_shard
+from actrec.features.shards import DamagedShardError, Row, damaged_rows, find_shards, index_shard, write_shard
 from actrec.features.spec import CATALOGUE, FAILURES, SPEC, WEIGHTS, Catalogue, Source, Spec
 from actrec.files import publish_copy, require_ours_or_empty, sweep, write_record
 from actrec.progress import log
@@ -32,6 +32,7 @@ class StoreWriter:
         self.path = path
         self.videos = self._catalogued()
         self._at_start, self._latest = set(self.videos), tuple[str, ...]()
+        self._leads = True
         self._waiting: dict[Spec, list[Row]] = {}
         self._flushed_at = time.monotonic()
 
@@ -71,21 +72,34 @@ class StoreWriter:
                 f"these {len(given)} are among them. Give --out a new folder."
             )
 
-    def begin(self, videos: Mapping[str, Source], specs: Sequence[Spec]) -> None:
-        """Make these the current videos, which hides the rows of all others, and these the latest streams."""
-        current = {source.content_hash for source in videos.values()}
-        if hidden := sum(source.content_hash not in current for source in self.videos.values()):
-            log.info("%d videos have gone or changed. Their rows are hidden, and kept.", hidden)
-        self.videos, self._latest = dict(videos), tuple(spec.key for spec in specs)
-        self._write_catalogue()
-        for spec in specs:
-            write_record(self.path / spec.key / SPEC, spec)
-        sweep(self.path)
-        self._flushed_at = time.monotonic()
+    def begin(
+        self,
+        videos: Mapping[str, Source],
+        specs: Sequence[Spec],
+        weights: Mapping[Spec, Path | None] | None = None,
+        team: "Team | None" = None,
+    ) -> None:
+        """Make these the current videos, which hides the rows of all others, and these the latest streams.
 
-    def keep_weights(self, spec: Spec, weights: Path) -> None:
-        if not holds_weights(copy := self.path / spec.key / WEIGHTS, spec):
-            publish_copy(weights, copy)
+        The store keeps a copy of `weights`. Of a team, only the leader writes anything but shards.
+        """
+        current = {source.content_hash for source in videos.values()}
+        hidden = sum(source.content_hash not in current for source in self.videos.values())
+        self.videos, self._latest = dict(videos), tuple(spec.key for spec in specs)
+
+        def write() -> None:
+            if hidden:
+                log.info("%d videos have gone or changed. Their rows are hidden, and kept.", hidden)
+            self._write_catalogue()
+            for spec in specs:
+                write_record(self.path / spec.key / SPEC, spec)
+                own = (weights or {}).get(spec)
+                if own and not holds_weights(copy := self.path / spec.key / WEIGHTS, spec):
+                    publish_copy(own, copy)
+            sweep(self.path)
+
+        team.once(write) if team else write()
+        self._leads, self._flushed_at = not team or team.leads, time.monotonic()
 
     def add(self, spec: Spec, video_id: str, features: np.ndarray, damaged_frames: int = 0) -> None:
         rows = self._waiting.setdefault(spec, [])
@@ -95,8 +109,9 @@ class StoreWriter:
 
     def finish(self, failures: Mapping[str, str]) -> None:
         self.flush()
-        self._write_catalogue()
-        write_record(self.path / FAILURES, dict(failures))
+        if self._leads:
+            self._write_catalogue()
+            write_record(self.path / FAILURES, dict(failures))
 
     def flush(self) -> None:
         while self._waiting:
@@ -107,17 +122,13 @@ class StoreWriter:
 
 def _sound_rows(path: Path, spec: Spec) -> list[str]:
     """A shard's content hashes. A damaged one gives up its sound rows to a new shard, and is set aside."""
-    rows = None
+    rows, damaged = [], {}
     with suppress(DamagedShardError):
         rows = index_shard(path, spec)
-        for row in rows:
-            row.read()
-        return [row.content_hash for row in rows]
+        if not (damaged := damaged_rows(rows)):
+            return [row.content_hash for row in rows]
     log.warning("%s is damaged: extracting what it lost again.", path)
-    sound = []
-    for row in rows or ():
-        with suppress(DamagedShardError):
-            sound.append(Row(row.video_id, row.content_hash, row.damaged_frames, row.read()))
+    sound = [Row(r.video_id, r.content_hash, r.damaged_frames, r.read()) for r in rows if r not in damaged]
     if sound:
         write_shard(path.parent, spec, sound)
     with suppress(FileNotFoundError):  # Another extraction was quicker.

@@ -15,7 +15,8 @@ import torch
 from torch import nn
 
 from actrec.errors import ActrecError
-from actrec.hardware import Hardware, seeded
+from actrec.hardware import Hardware, derived_seed, seeded
+from actrec.memory import reusing_memory
 from actrec.progress import log, progress
 from actrec.training.board import board
 from actrec.training.gradients import Gradients
@@ -27,6 +28,7 @@ from actrec.training.state import TrainingState, best_epoch
 _STEPS_BETWEEN_CHECKS = 20
 
 
+@reusing_memory()
 def fit(
     model: nn.Module,
     train: Videos,
@@ -90,7 +92,7 @@ class _Trainer:
 
     @property
     def _epoch_seed(self) -> int:
-        return int(np.random.default_rng([self.seed, len(self.state.history) + 1]).integers(2**63))
+        return derived_seed(self.seed, len(self.state.history) + 1)
 
     def rows(self) -> list[np.ndarray]:
         """This epoch's batches, of nearly equal size: a last one of a single video would be a noisy step."""

@@ -1,7 +1,7 @@
 """Finding videos, decoding them and choosing their frames. Nothing here imports torch."""
 
 from actrec.video.decord import require_decoder
-from actrec.video.files import content_hash, find_videos, paths_of, split_path, stamp
+from actrec.video.files import content_hash, find_videos, paths_of, quick_stamp, split_path, stamp
 from actrec.video.pool import DecodePool
 from actrec.video.reading import duration_s, read_clips, read_frames
 from actrec.video.sampling import STEPS
@@ -17,6 +17,7 @@ __all__ = [
     "duration_s",
     "find_videos",
     "paths_of",
+    "quick_stamp",
     "read_clips",
     "read_frames",
     "require_decoder",

@@ -124,6 +124,11 @@ def stamp(path: Path) -> tuple[int, int]:
     return size, max(status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns for status in statuses)
 
 
+def quick_stamp(recording: Path) -> tuple[int, int]:
+    """For asking at every segment. That of a folder leaves out its frames, which `stamp` visits."""
+    return (0, recording.stat().st_ctime_ns) if recording.is_dir() else stamp(recording)
+
+
 def printable(path: str | Path) -> str:
     """A path as text that can always be encoded."""
     return os.fsencode(path).decode(errors="backslashreplace")

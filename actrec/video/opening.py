@@ -12,7 +12,7 @@ from actrec.video.container import PacketIndex, open_stream, scan
 from actrec.video.decoding import VideoFile
 from actrec.video.decord import ByDecord
 from actrec.video.excerpt import Excerpt
-from actrec.video.files import os_errors, split_path, stamp, video_files
+from actrec.video.files import os_errors, quick_stamp, split_path, video_files
 from actrec.video.images import Images
 from actrec.video.source import FrameSource
 
@@ -42,8 +42,7 @@ def open_source(path: Path, decoder: str = "pyav") -> Iterator[FrameSource]:
 
 @contextmanager
 def _recording(path: Path) -> Iterator[FrameSource]:
-    # The stamp of a folder would visit all its frames. Those are read afresh anyway.
-    version, source = (path.absolute(), (0, path.stat().st_ctime_ns) if path.is_dir() else stamp(path)), None
+    version, source = (path.absolute(), quick_stamp(path)), None  # A folder's frames are read afresh anyway.
     with suppress(IndexError):
         last, source = _left_open.pop()
         if last != version:

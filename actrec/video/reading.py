@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from actrec.errors import VideoError
+from actrec.errors import ActrecError, VideoError
 from actrec.video.display import Scaler
 from actrec.video.files import printable
 from actrec.video.opening import open_source
@@ -50,6 +50,8 @@ def read_clips(path: Path, clips: Sequence[tuple[float, int]], *, length: int, f
 
     A position of 0 is the first start and 1 the last that fits. A video shorter than a clip loops.
     """
+    if outside := [position for position, _ in clips if not 0 <= position <= 1]:
+        raise ActrecError(f"A clip's position is {outside[0]}. Give one between 0 and 1.")
     with open_source(path) as source:
         height, width = source.display.height, source.display.width
         while True:

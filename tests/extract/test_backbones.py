@@ -161,7 +161,7 @@ def test_a_url_is_downloaded_once_into_torchvisions_cache(tmp_path, monkeypatch)
         "download_url_to_file",
         lambda _, to, digest, **__: calls.append(digest) or Path(to).touch(),
     )
-    paths = {downloads.fetch(BACKBONES["googlenet"].source, "") for _ in range(2)}
+    paths = {downloads.fetch(BACKBONES["googlenet"].source, "").path for _ in range(2)}
     assert (calls, paths) == (["1378be20"], {tmp_path.resolve() / "hub/checkpoints/googlenet-1378be20.pth"})
 
 

@@ -10,7 +10,7 @@ from torch import nn
 
 from actrec.extract.backbones import BACKBONES, find_backbone
 from actrec.extract.encoder import Encoder
-from actrec.extract.kernels import Int8, Packed, Seen, fastest_kernel
+from actrec.extract.kernels import Int8, Packed, Seen, kernel_for
 from actrec.extract.layers import Layer
 from actrec.extract.tuning import probe_pixels, tune
 from actrec.hardware import choose_hardware
@@ -58,7 +58,7 @@ def test_a_kernel_follows_the_equation(weight, extent, activation, options, skip
     layer = Layer(torch.randn(weight), torch.randn(weight[0]), activation, **options)
     shown, given = (torch.randn(count, *extent, 32) * torch.linspace(0, 3, 32) for count in (2, 3))
     shown, given = (shown, given) if signed else (shown.relu(), given.relu())
-    kernel = fastest_kernel(layer, seen_in(shown), dtype, int8=int8)
+    kernel = kernel_for(layer, seen_in(shown), dtype, int8=int8)
     # A video may be blank, far louder than the test picture, or use a channel that was silent there.
     for x in given, given * 0, given * 1000, given.flip(-1):
         x = x.to(dtype)

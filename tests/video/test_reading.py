@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from actrec.errors import VideoError
+from actrec.errors import ActrecError, VideoError
 from actrec.video import View, container, read_clips, read_frames, sample_views
 from actrec.video.display import Scaler
 from actrec.video.opening import open_source
@@ -70,6 +70,12 @@ def test_an_index_out_of_range_is_named(tmp_path, name, index, cause):
 )
 def test_clips_run_at_the_rate_asked_for(tmp_path, fps, first, last):
     assert clips(write_video(tmp_path / "a.mp4", numbered_frames(60), fps), [0, 1], 6) == [first, last]
+
+
+@pytest.mark.parametrize("position", [-0.1, 1.5, float("nan")])
+def test_a_clip_outside_the_video_is_refused(tmp_path, position):
+    with pytest.raises(ActrecError, match=f"position is {position}.*between 0 and 1"):
+        clips(write_video(tmp_path / "a.mp4", numbered_frames(60)), [0, position], 6)
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])

@@ -1,0 +1,28 @@
+"""Keeping freed memory for the next step, where glibc would hand every large tensor back to the system."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -2, -3, -4
+_KEEPING = {_M_TRIM_THRESHOLD: -1, _M_TOP_PAD: 2**26, _M_MMAP_THRESHOLD: 2**25, _M_MMAP_MAX: 0}
+# glibc cannot be asked for its settings. These are the ones that it reaches by itself once tensors are freed.
+_USUAL = {_M_TRIM_THRESHOLD: 2**26, _M_TOP_PAD: 2**17, _M_MMAP_THRESHOLD: 2**25, _M_MMAP_MAX: 2**16}
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Faulting the same pages in again at every step can take a third of its time on a CPU."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    for setting in _KEEPING.items():
+        libc.mallopt(*setting)
+    try:
+        yield
+    finally:
+        for setting in _USUAL.items():
+            libc.mallopt(*setting)
+        libc.malloc_trim(0)

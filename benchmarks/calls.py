@@ -1,0 +1,80 @@
+"""How long the things that users call take, from the shell and from Python.
+
+    python -m benchmarks.calls [backbones] [predict] [resume]
+
+It needs the ffmpeg program, and `resume` needs 12 GB of temporary space.
+"""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import actrec
+from actrec.extract.backbones import BACKBONES
+from benchmarks.checkpoints import write_checkpoint
+from benchmarks.compare import measure
+from benchmarks.growth import card, report
+from benchmarks.inputs import write_videos
+
+_VIDEOS = 16
+_HUB_MODELS = "resnet50", "xclip", "dinov2-small"
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def backbones(work: Path) -> None:
+    write_videos(work / "few", "8")
+    write_videos(work / "more", str(8 + _VIDEOS))
+    for name, backbone in BACKBONES.items():
+        options = {"appearance": "none", "motion": "none", backbone.kind: name}
+        if name not in _HUB_MODELS:
+            options[f"{backbone.kind}_weights"] = write_checkpoint(name, work)
+        flags = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
+        few, more = (
+            measure("-m", "actrec", "extract", work / part, "--out", work / f"{name}-{part}", *flags).seconds
+            for part in ("few", "more")
+        )
+        each = (more - few) / _VIDEOS
+        print(f"{name}: {each:.2f} s a video, after {few - 8 * each:.1f} s of start-up", flush=True)
+
+
+def predict(work: Path) -> None:
+    write_videos(work / "videos", "24")
+    videos = sorted((work / "videos").rglob("*.avi"))
+    full_hd = card(work / "1080p" / "a.mp4", "1920x1080", 10) / "a.mp4"
+    report("--help", "--help")
+    actrec.extract_features(work / "videos", work / "store")
+    actrec.train_seq(work / "store", work / "racnn", epochs=1)
+    actrec.train_addnet(work / "videos", work / "addnet", epochs=1, test=False)
+    for run in work / "racnn", work / "addnet":
+        report(f"{run.name}: predict", "predict", run, videos[0])
+        report(f"{run.name}: predict 1080p", "predict", run, full_hd)
+        report(f"{run.name}: predict 100", "predict", run, *(videos * 5)[:100])
+        report(f"{run.name}: explain", "explain", run, videos[0], "--out", run.with_suffix(".png"))
+        (classifier := actrec.load(run)).predict(videos[0])
+        for title, paths in ("240p", (videos * 5)[:100]), ("1080p", [full_hd] * 5):
+            warm = sum(seconds(partial(classifier.predict, path)) for path in paths) / len(paths)
+            print(f"{run.name}: a warm predict of {title} in Python: {warm:.2f} s", flush=True)
+
+
+def resume(work: Path) -> None:
+    measure("-m", "benchmarks.inputs", "finished", work, 13_320)
+    report("inspect", "inspect", work / "store")
+    report("inspect --verify", "inspect", work / "store", "--verify")
+    report("extract, up to date", "extract", work / "videos", "--out", work / "store")
+    write_videos(work / "videos" / "new", "1")
+    report("extract, one new video", "extract", work / "videos", "--out", work / "store")
+
+
+if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (backbones, predict, resume)}
+    for name in sys.argv[1:] or jobs:
+        with tempfile.TemporaryDirectory() as folder:
+            jobs[name](Path(folder))
