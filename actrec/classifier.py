@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from actrec.extract.backbones import find_backbone
 from actrec.extract.encoder import Encoder
 from actrec.extract.pipeline import encode_videos
 from actrec.hardware import Hardware, choose_hardware, seeded
+from actrec.memory import reusing_memory
 from actrec.progress import progress
 from actrec.segments import Span
 from actrec.seqmodels.data import as_inputs
@@ -96,11 +98,12 @@ class Classifier:
 
     def probabilities(self, paths: Sequence[Path]) -> Iterator[np.ndarray | VideoError]:
         """Like `predict_all`, with arrays in the order of `classes`."""
-        for inputs in self._inputs(paths, self._pool):
-            if isinstance(inputs, VideoError):
-                yield inputs
-            else:
-                yield probabilities(self.model, inputs, self.hardware)[0]
+        with reusing_memory() if len(paths) > 1 else nullcontext():
+            for inputs in self._inputs(paths, self._pool):
+                if isinstance(inputs, VideoError):
+                    yield inputs
+                else:
+                    yield probabilities(self.model, inputs, self.hardware)[0]
 
     def _inputs(self, paths: Sequence[Path], pool: DecodePool) -> Iterator[Inputs | VideoError]:
         if isinstance(self.plan.config, ClipConfig):

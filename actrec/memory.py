@@ -9,6 +9,7 @@ _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -2, -3, -4
 _KEEPING = {_M_TRIM_THRESHOLD: -1, _M_TOP_PAD: 2**26, _M_MMAP_THRESHOLD: 2**25, _M_MMAP_MAX: 0}
 # glibc cannot be asked for its settings. These are the ones that it reaches by itself once tensors are freed.
 _USUAL = {_M_TRIM_THRESHOLD: 2**26, _M_TOP_PAD: 2**17, _M_MMAP_THRESHOLD: 2**25, _M_MMAP_MAX: 2**16}
+_users: list[None] = []
 
 
 @contextmanager
@@ -18,11 +19,14 @@ def reusing_memory() -> Iterator[None]:
         yield
         return
     libc = ctypes.CDLL(None)
+    _users.append(None)
     for setting in _KEEPING.items():
         libc.mallopt(*setting)
     try:
         yield
     finally:
-        for setting in _USUAL.items():
-            libc.mallopt(*setting)
-        libc.malloc_trim(0)
+        _users.pop()
+        if not _users:
+            for setting in _USUAL.items():
+                libc.mallopt(*setting)
+            libc.malloc_trim(0)

@@ -11,10 +11,11 @@ Result = TypeVar("Result")
 
 
 def side_by_side(
-    work: Callable[[Piece], Result], pieces: Sequence[Piece], *, cores_each: int | None = None
+    work: Callable[[Piece], Result], pieces: Sequence[Piece], *, most_cores: int = 4
 ) -> list[Result]:
     """Give each piece cores of its own. Cores that split every small operation mostly wait for each other.
 
+    With more than four, oneDNN would also want small layers' weights in another layout.
     `work` runs in other threads, where the caller's autocast and gradient modes do not hold.
     """
     if not pieces or not torch.backends.openmp.is_available():
@@ -24,7 +25,7 @@ def side_by_side(
 
     def claim() -> None:
         torch.get_num_threads()  # A thread's first call would otherwise reset the number.
-        torch.set_num_threads(cores_each or cores // streams)
+        torch.set_num_threads(min(most_cores, cores // streams))
 
     try:
         with ThreadPoolExecutor(streams, initializer=claim) as pool:

@@ -16,7 +16,7 @@ import actrec
 from actrec.extract.backbones import BACKBONES
 from benchmarks.checkpoints import write_checkpoint
 from benchmarks.compare import measure
-from benchmarks.growth import card, report
+from benchmarks.growth import card
 from benchmarks.inputs import write_videos
 
 _VIDEOS = 16
@@ -27,6 +27,10 @@ def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def report(title: str, *words: object) -> None:
+    print(f"{title}: {measure('-m', 'actrec', *words).seconds:.1f} s", flush=True)
 
 
 def backbones(work: Path) -> None:

@@ -95,4 +95,4 @@ def load_networks(encoders: Iterable[Encoder]) -> None:
             probe = encoder.inputs(torch.from_numpy(probe_pixels(backbone.view)))
             encoder.network = tune(network, encoder.hardware, probe, backbone.cpu_steps)
 
-    side_by_side(tuned, [(e, e.plain_network()) for e in encoders if e.network is None], cores_each=1)
+    side_by_side(tuned, [(e, e.plain_network()) for e in encoders if e.network is None], most_cores=1)

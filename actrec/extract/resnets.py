@@ -5,6 +5,7 @@ Both read their checkpoints by the same names, and fold each batch norm into its
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -109,12 +110,19 @@ class ResNeXt101(nn.Module):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
         self.stem = _layer(checkpoint, "conv1", (64, 3, 7, 7, 7), (1, 2, 2), "none", grade="sturdy")
-        self.body = nn.Sequential(*_blocks(checkpoint, (3, 4, 23, 3), axes=3, width=128, groups=32, first=[]))
+        blocks = _blocks(checkpoint, (3, 4, 23, 3), axes=3, width=128, groups=32, first=[])
+        self.early, self.late = nn.Sequential(*blocks[:3]), nn.Sequential(*blocks[3:])
         checkpoint.take("fc.weight", _KINETICS_CLASSES, 2048)
         checkpoint.take("fc.bias", _KINETICS_CLASSES)
         checkpoint.finish()
 
     def forward(self, clips: Tensor) -> Tensor:
+        # One clip's early maps fill a CPU's cache. The late layers have large weights, and want several.
+        apart = clips.is_cpu and not torch.compiler.is_exporting()
+        x = torch.cat([*map(self._begin, clips.split(1))]) if apart else self._begin(clips)
+        return self.late(x).float().mean((1, 2, 3))
+
+    def _begin(self, clips: Tensor) -> Tensor:
         # ReLU commutes with a maximum, and after the pooling it has an eighth of the values to visit.
         x = F.max_pool3d(self.stem(clips.movedim(1, -1)).movedim(-1, 1), 3, 2, 1).relu_()
-        return self.body(x.movedim(1, -1)).float().mean((1, 2, 3))
+        return self.early(x.movedim(1, -1))

@@ -9,6 +9,7 @@ import time
 import uuid
 import zlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,13 +63,16 @@ class StoredRow:
 
 def damaged_rows(rows: Sequence[StoredRow]) -> dict[StoredRow, str]:
     """Read each row, and give the cause for those that fail."""
-    errors = {}
-    for row in rows:
+
+    def cause(row: StoredRow) -> str:
         try:
             row.read()
         except DamagedShardError as error:
-            errors[row] = str(error)
-    return errors
+            return str(error)
+        return ""
+
+    with ThreadPoolExecutor() as readers:
+        return {row: found for row, found in zip(rows, readers.map(cause, rows), strict=True) if found}
 
 
 def _checksum(content_hash: str, features: np.ndarray) -> int:

@@ -106,8 +106,8 @@ class AttentiveLstm(nn.Module):
         self.recurrent.data[:, :seen] *= input_gain
         if self.direct is not None:
             self.direct.data *= input_gain
-        forget_gate = torch.arange(4 * hidden) // hidden == 1
-        self.bias = nn.Parameter(forget_gate.float().repeat(sides, 1))
+        self.bias = nn.Parameter(torch.zeros(sides, 4 * hidden))
+        self.bias.data[:, hidden : 2 * hidden].fill_(1)  # The forget gate starts open.
 
     def forward(
         self,

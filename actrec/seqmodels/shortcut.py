@@ -66,7 +66,8 @@ class Shortcut(Probe):
         super().__init__(
             classes, emphasis + [0.85 * math.hypot(*channels) / math.sqrt(len(pairs))] * len(pairs)
         )
-        self.register_buffer("directions", torch.eye(len(channels), count))
+        self.register_buffer("directions", torch.zeros(len(channels), count))
+        self.directions.diagonal().fill_(1)  # `eye` on the meta device would import torch's compiler.
         self.register_buffer("pairs", torch.tensor(pairs), persistent=False)
 
     def summarise(self, pooled_BTX: Tensor, cubes_BTRD: Tensor | None) -> Tensor:

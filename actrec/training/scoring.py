@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from actrec.errors import ActrecError
 from actrec.hardware import Hardware
+from actrec.memory import reusing_memory
 from actrec.progress import progress
 from actrec.training.metrics import Scores, score
 
@@ -58,6 +59,7 @@ def in_order(videos: Videos) -> list[np.ndarray]:
     return np.split(np.arange(count), range(size, count, size))
 
 
+@reusing_memory()
 def score_model(model: nn.Module, videos: Videos, hardware: Hardware) -> Scores:
     def own_rows() -> dict[int, np.ndarray]:
         batches = hardware.team.share(in_order(videos))

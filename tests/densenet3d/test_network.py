@@ -101,6 +101,18 @@ def test_the_dense_block_matches_a_plain_one(training, depth, monkeypatch):
         torch.testing.assert_close(block.state_dict(), plain.state_dict())
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_dense_blocks_bf16_gradients_hold_with_batch_statistics_far_from_zero(device):
+    torch.manual_seed(0)
+    block = DenseBlock(48, 4, 24).to(device)
+    x = (3 + torch.randn(4, 4, 14, 14, 48, device=device)).bfloat16().movedim(-1, 1).requires_grad_()
+    exact = gradients(block, plain_block(block, x.float()), x)
+    with torch.autocast(device, torch.bfloat16):
+        output = block(x)
+    for name, gradient in gradients(block, output, x).items():
+        assert cosine(gradient, exact[name]) > 0.99, name
+
+
 def test_the_dense_block_keeps_no_copy_of_its_input_for_each_layer():
     def kept(run):
         storages = {}

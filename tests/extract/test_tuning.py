@@ -134,7 +134,7 @@ def test_features_depend_neither_on_the_cores_nor_on_the_other_videos():
     backbone = BACKBONES["resnet50"]
     frames = Frames(pixels=probe_pixels(backbone.view)[:, 0], index=np.arange(16)[:, None] % 4)
     other = Frames(pixels=255 - frames.pixels, index=frames.index)
-    (alone,) = side_by_side(lambda _: Encoder(backbone, None, NATIVE)([frames])[0], [0], cores_each=1)
+    (alone,) = side_by_side(lambda _: Encoder(backbone, None, NATIVE)([frames])[0], [0], most_cores=1)
     np.testing.assert_array_equal(Encoder(backbone, None, NATIVE)([other, frames])[1], alone)
 
 
