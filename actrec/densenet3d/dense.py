@@ -9,18 +9,16 @@ Axes: N positions (videos x frames x rows x columns), C channels read, K bottlen
 """
 
 from collections.abc import Iterable
-from math import gcd
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from actrec.densenet3d.layers import Conv3x3x3, normalise_then, track
+from actrec.densenet3d.layers import Conv3x3x3, normalise_then
+from actrec.densenet3d.moments import affine, factors, measure, through_moments
 
 _BOTTLENECK = 4
 _CPU_CHUNK_VALUES = 2**20
-_FOLDS = 4
 
 
 class _Table:
@@ -50,7 +48,7 @@ class _Write(torch.autograd.Function):
         ctx: Any, turn: Tensor, new_NC: Tensor, table: _Table, columns: slice, measured: bool
     ) -> tuple[Tensor, Tensor]:
         table.values[:, columns] = new_NC
-        moments = _moments(new_NC) if measured else turn.new_empty(0)
+        moments = measure(new_NC) if measured else turn.new_empty(0)
         ctx.table, ctx.columns = table, columns
         ctx.save_for_backward(moments)
         return turn.clone(), moments
@@ -60,25 +58,8 @@ class _Write(torch.autograd.Function):
         (moments,), table, ctx.table = ctx.saved_tensors, ctx.table, None
         grad_NC = table.grad[:, ctx.columns].clone(memory_format=torch.contiguous_format)
         if len(moments):
-            d_mean, d_variance = d_moments / len(grad_NC)
-            wide = _folded(table.values[:, ctx.columns])
-            line = torch.stack([2 * d_variance, d_mean - 2 * moments[0] * d_variance])
-            grad_NC += _affine(wide, *line.repeat(1, len(grad_NC) // len(wide))).view_as(grad_NC)
+            grad_NC += through_moments(table.values[:, ctx.columns], moments, d_moments)
         return turn, grad_NC, None, None, None
-
-
-def _folded(x_NC: Tensor) -> Tensor:
-    """Several rows side by side fill a CPU's vectors, which one row may not."""
-    return x_NC.reshape(-1, x_NC.shape[1] * (gcd(len(x_NC), _FOLDS) if len(x_NC) > _FOLDS else 1))
-
-
-def _moments(x_NC: Tensor) -> Tensor:
-    """The mean and the variance, as (2, C)."""
-    wide = _folded(x_NC)
-    parts = wide.new_zeros(2, wide.shape[1], dtype=torch.promote_types(wide.dtype, torch.float32))
-    F.batch_norm(wide, parts[0], parts[1], training=True, momentum=1)
-    means, unbiased = parts.view(2, -1, x_NC.shape[1])
-    return torch.stack([means.mean(0), unbiased.mean(0) * (1 - 1 / len(wide)) + means.var(0, correction=0)])
 
 
 class _Whole(torch.autograd.Function):
@@ -92,7 +73,7 @@ class _Whole(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad_NC: Tensor) -> tuple[Tensor, None]:
         table, ctx.table = ctx.table, None
-        table.grad = grad_NC.clone(memory_format=torch.contiguous_format)
+        table.grad = grad_NC.contiguous()  # The norm or the gates after the block made it, for this alone.
         return grad_NC.new_empty(0), None
 
 
@@ -108,7 +89,7 @@ class _Read(torch.autograd.Function):
         ctx.save_for_backward(turn, scale, shift, weight_KC)
         out_NK = x_NC.new_empty(len(x_NC), len(weight_KC))
         for rows in table.chunks(len(scale)):
-            torch.mm(_affine(x_NC[rows].contiguous(), scale, shift).relu_(), weight_KC.T, out=out_NK[rows])
+            torch.mm(affine(x_NC[rows].contiguous(), scale, shift).relu_(), weight_KC.T, out=out_NK[rows])
         return out_NK
 
     @staticmethod
@@ -121,7 +102,7 @@ class _Read(torch.autograd.Function):
         zeros, low_scale = torch.zeros_like(scale), scale.to(grad_NK.dtype)
         for rows in table.chunks(len(scale)):
             x_NC = table.values[rows, : len(scale)].contiguous()
-            active_NC = _affine(x_NC, scale, shift).relu_()
+            active_NC = affine(x_NC, scale, shift).relu_()
             d_weight += grad_NK[rows].T @ active_NC
             grad_NC = torch.ops.aten.threshold_backward(grad_NK[rows] @ weight_KC, active_NC, 0)
             table.grad[rows, : len(scale)].addcmul_(grad_NC, low_scale)
@@ -131,12 +112,6 @@ class _Read(torch.autograd.Function):
             d_scale += by_x
             d_shift += by_one
         return turn, d_scale, d_shift, d_weight, None
-
-
-def _affine(x_NC: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    """`x * scale + shift`. Only batch norm's kernel takes fp32 factors beside values of a lower precision."""
-    zeros = torch.zeros_like(scale)
-    return F.batch_norm(x_NC, zeros, zeros, scale, shift, eps=1)
 
 
 class DenseLayer(nn.Module):
@@ -160,29 +135,27 @@ class DenseBlock(nn.ModuleDict):
         self.width = inputs + depth * growth
 
     def forward(self, x: Tensor) -> Tensor:
+        layers = cast(Iterable[DenseLayer], self.values())
         if torch.compiler.is_exporting():  # A traced graph cannot write into a table.
-            for plain in cast(Iterable[DenseLayer], self.values()):
+            for plain in layers:
                 x = torch.cat([x, plain.grow(plain.conv1(plain.norm1(x).relu()))], 1)
             return x
         videos, _, *extent = x.shape
         table = _Table(x.new_empty(x[:, 0].numel(), self.width))
-        turn, filled, count = x.new_empty(0), 0, len(table.values)
-        moments: list[Tensor] = []
-        for layer in cast(Iterable[Any], [*self.values(), None]):
-            columns = slice(filled, filled := filled + x.shape[1])
-            measured = bool(layer and layer.norm1.training)
-            turn, new = _Write.apply(turn, x.movedim(1, -1).flatten(0, -2), table, columns, measured)
-            if layer is None:
-                break
-            norm = layer.norm1
-            mean, variance = norm.running_mean, norm.running_var
-            if measured:
-                moments = [torch.cat([*moments, new], 1)]
-                mean, variance = moments[0]
-                track(norm, mean.detach(), variance.detach() * count / (count - 1))
-            scale = norm.weight * (variance + norm.eps).rsqrt()
-            narrow_NK = _Read.apply(
-                turn, scale, norm.bias - mean * scale, layer.conv1.weight.flatten(1), table
+        turn, filled, moments = x.new_empty(0), 0, list[Tensor]()
+        measured = any(layer.norm1.training for layer in layers)
+
+        def write(new: Tensor, measured: bool) -> tuple[Tensor, Tensor]:
+            columns = slice(filled, filled + new.shape[1])
+            return _Write.apply(turn, new.movedim(1, -1).flatten(0, -2), table, columns, measured)
+
+        for layer in layers:
+            (turn, new), filled = write(x, measured), filled + x.shape[1]
+            moments = [torch.cat([*moments, new], -1)]
+            scale, shift = factors(
+                layer.norm1, moments[0] if layer.norm1.training else None, len(table.values)
             )
+            narrow_NK = _Read.apply(turn, scale, shift, layer.conv1.weight.flatten(1), table)
             x = layer.grow(narrow_NK.view(videos, *extent, -1).movedim(-1, 1))
+        turn, _ = write(x, measured=False)
         return _Whole.apply(turn, table).view(videos, *extent, -1).movedim(-1, 1)

@@ -7,7 +7,9 @@ unbroken one without saving any generator.
 import math
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +30,6 @@ from actrec.training.state import TrainingState, best_epoch
 _STEPS_BETWEEN_CHECKS = 20
 
 
-@reusing_memory()
 def fit(
     model: nn.Module,
     train: Videos,
@@ -52,9 +53,20 @@ def fit(
         log.info("Resuming at step %d of epoch %d", state.underway.steps + 1, len(state.history) + 1)
     first = len(state.history)
     left = (recipe.epochs - first) * len(train.labels) - sum(map(len, trainer.rows()[: state.underway.steps]))
-    with progress("Training", left) as advance, board(logs if hardware.team.leads else None, first) as plot:
+    with (
+        progress("Training", left) as advance,
+        board(logs if hardware.team.leads else None, first) as plot,
+        ExitStack() as after_first_step,
+    ):
+        # What the first step sets up for good would otherwise lie scattered through the memory that is kept.
+        start_reusing = cache(lambda: after_first_step.enter_context(reusing_memory()))
+
+        def stepped(videos: int) -> None:
+            start_reusing()
+            advance(videos)
+
         for number in range(first + 1, recipe.epochs + 1):
-            epoch = trainer.train_epoch(advance)
+            epoch = trainer.train_epoch(stepped)
             line = f"Epoch {number}/{recipe.epochs}: loss {epoch.loss:.3f}, top-1 {epoch.top1:.1%}"
             if val:
                 scores = score_model(model, val, hardware)
