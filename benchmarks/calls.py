@@ -19,7 +19,7 @@ from benchmarks.compare import measure
 from benchmarks.growth import card
 from benchmarks.inputs import write_videos
 
-_VIDEOS = 16
+_VIDEOS = 8
 _HUB_MODELS = "resnet50", "xclip", "dinov2-small"
 
 

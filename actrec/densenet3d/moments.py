@@ -1,10 +1,9 @@
-"""Batch norm taken apart, so that its statistics can be shared or gathered in pieces.
+"""Batch norm taken apart, so that its statistics can be taken once and shared.
 
 Axes: N positions, C channels. Moments are the mean and the variance, as (2, C).
 """
 
 from math import gcd
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -32,12 +31,6 @@ def factors(norm: nn.BatchNorm3d, moments: Tensor | None, count: int) -> tuple[T
     return scale, norm.bias - mean * scale
 
 
-def merged(parts_P2C: Tensor) -> Tensor:
-    """The moments of P parts of equal size together."""
-    means, variances = parts_P2C.unbind(1)
-    return torch.stack([means.mean(0), variances.mean(0) + means.var(0, correction=0)])
-
-
 def _folded(x_NC: Tensor) -> Tensor:
     """Several rows side by side fill a CPU's vectors, which one row may not."""
     return x_NC.reshape(-1, x_NC.shape[1] * (gcd(len(x_NC), _FOLDS) if len(x_NC) > _FOLDS else 1))
@@ -47,8 +40,8 @@ def measure(x_NC: Tensor) -> Tensor:
     wide = _folded(x_NC)
     parts = wide.new_zeros(2, wide.shape[1], dtype=torch.promote_types(wide.dtype, torch.float32))
     F.batch_norm(wide, parts[0], parts[1], training=True, momentum=1)
-    parts[1] *= 1 - 1 / len(wide)
-    return merged(parts.view(2, -1, x_NC.shape[1]).transpose(0, 1))
+    means, unbiased = parts.view(2, -1, x_NC.shape[1])
+    return torch.stack([means.mean(0), unbiased.mean(0) * (1 - 1 / len(wide)) + means.var(0, correction=0)])
 
 
 def through_moments(x_NC: Tensor, moments: Tensor, d_moments: Tensor) -> Tensor:
@@ -56,15 +49,3 @@ def through_moments(x_NC: Tensor, moments: Tensor, d_moments: Tensor) -> Tensor:
     wide, (d_mean, d_variance) = _folded(x_NC), d_moments / len(x_NC)
     line = torch.stack([2 * d_variance, d_mean - 2 * moments[0] * d_variance])
     return affine(wide, *line.repeat(1, len(x_NC) // len(wide))).view(x_NC.shape)
-
-
-class Moments(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x_NC: Tensor) -> Tensor:
-        ctx.save_for_backward(x_NC, moments := measure(x_NC))
-        return moments
-
-    @staticmethod
-    def backward(ctx: Any, d_moments: Tensor) -> Tensor:
-        x_NC, moments = ctx.saved_tensors
-        return through_moments(x_NC, moments, d_moments)

@@ -2,6 +2,9 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +21,8 @@ from actrec.progress import log
 from actrec.threads import side_by_side
 from actrec.video import STEPS, Frames
 from actrec.weights import MisfitError, read_state
+
+_LEAST_CONTRAST = 5  # In levels of 255. Ordinary videos have about 50.
 
 
 class Encoder:
@@ -48,7 +53,23 @@ class Encoder:
             raise ActrecError(f"{self._weights} does not fit {name}: {error}. Give {name}'s file.") from error
 
     def __call__(self, videos: Sequence[Frames]) -> np.ndarray:
-        """Float16 features, one row a video. When the device runs out of memory, it takes fewer at a time."""
+        """Float16 features, one row a video. Under `auto` precision, a nearly blank video runs in fp32."""
+        rows = np.empty((len(videos), *self.spec.shape), np.float16)
+        faint = np.array([self.hardware.adapts and _contrast(frames) < _LEAST_CONTRAST for frames in videos])
+        for chosen in np.flatnonzero(~faint), np.flatnonzero(faint):
+            if len(chosen):
+                encoder = self._in_fp32 if faint[chosen[0]] else self
+                rows[chosen] = encoder._in_passes([videos[number] for number in chosen.tolist()])
+        return rows
+
+    @cached_property
+    def _in_fp32(self) -> "Encoder":
+        twin = copy(self)
+        twin.hardware, twin.network = replace(self.hardware, dtype=torch.float32, adapts=False), None
+        return twin
+
+    def _in_passes(self, videos: Sequence[Frames]) -> np.ndarray:
+        """When the device runs out of memory, it takes fewer videos at a time."""
         while True:
             at_once = min(self._videos_a_pass, len(videos))
             try:
@@ -83,6 +104,11 @@ class Encoder:
         """What the network takes for these clips, or for these frames if L is 1 or absent."""
         pixels = pixels_NLHWC.flatten(0, -4) if self.backbone.view.clip_length == 1 else pixels_NLHWC
         return normalise(pixels, self.backbone.mean, self.backbone.std).movedim(-1, 1)
+
+
+def _contrast(frames: Frames) -> float:
+    """The deviation within a frame's channel, on average over a sample."""
+    return float(frames.pixels[:: len(frames.pixels) // STEPS or 1, ::8, ::8].std((1, 2)).mean())
 
 
 def load_networks(encoders: Iterable[Encoder]) -> None:

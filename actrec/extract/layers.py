@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 Activation = Literal["none", "relu", "swish"]
 Grade = Literal["fragile", "ordinary", "sturdy"]
-"""How much rounding a layer bears: it may need fp32, takes the chosen precision, or may go down to int8."""
+"""How much rounding a layer bears: it stays in fp32, takes the chosen precision, or may go down to int8."""
 
 
 class Layer(nn.Module):

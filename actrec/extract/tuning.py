@@ -49,27 +49,24 @@ def tune(network: nn.Module, hardware: Hardware, probe: Tensor, steps: int) -> n
     if not exact.isfinite().all():  # A fused ReLU could turn what is no number into zero, and hide it.
         return _cast(network, hardware)
 
-    def fit(name: str, dtype: torch.dtype, int8: bool = False) -> None:
-        network.set_submodule(name, kernel_for(layers[name], seen[name], dtype, int8=int8))
-
-    def holds(least: float) -> bool:
-        return _cosine(network(unseen), exact) >= least
+    def fit(name: str, *, int8: bool) -> None:
+        kernel = kernel_for(layers[name], seen[name], _dtype(layers[name], hardware), int8=int8)
+        network.set_submodule(name, kernel)
 
     in_int8 = [name for name, layer in layers.items() if layer.grade == "sturdy" and hardware.int8]
     for name in layers:
-        fit(name, hardware.dtype, name in in_int8)
+        fit(name, int8=name in in_int8)
     _cast(network, hardware)
-    fragile = [name for name, layer in layers.items() if layer.grade == "fragile"]
-    if fragile and not (hardware.adapts and holds(_LEAST_COSINE_WHOLE)):
-        for name in fragile:
-            fit(name, torch.float32)
-    # The earlier a layer is, the more its errors grow.
-    leaving = 1
-    while in_int8 and not holds(_LEAST_COSINE):
+    leaving = 1  # The earlier a layer is, the more its errors grow.
+    while in_int8 and not _cosine(network(unseen), exact) >= _LEAST_COSINE:
         for name in in_int8[:leaving]:
-            fit(name, hardware.dtype)
+            fit(name, int8=False)
         in_int8, leaving = in_int8[leaving:], 3 * leaving
     return network
+
+
+def _dtype(module: nn.Module, hardware: Hardware) -> torch.dtype:
+    return torch.float32 if isinstance(module, Layer) and module.grade == "fragile" else hardware.dtype
 
 
 def _whole(network: nn.Module, hardware: Hardware, inputs: Tensor) -> nn.Module:
@@ -111,9 +108,8 @@ def _cast(network: nn.Module, hardware: Hardware) -> nn.Module:
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
             continue  # Its variances can overflow float16.
-        dtype = torch.float32 if isinstance(module, Layer) and module.grade == "fragile" else hardware.dtype
         for weight in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
             if weight.is_floating_point():
                 layout = _LAYOUTS.get(weight.ndim, torch.preserve_format)
-                weight.data = weight.data.to(dtype, memory_format=layout)
+                weight.data = weight.data.to(_dtype(module, hardware), memory_format=layout)
     return network.to(hardware.device)

@@ -80,7 +80,8 @@ class XClip(nn.Module):
         checkpoint = checkpoint.under("vision_model.")
         patches = checkpoint.take("embeddings.patch_embedding.weight", _WIDTH, 3, _PATCH, _PATCH)
         places = checkpoint.take("embeddings.position_embedding.weight", _TOKENS, _WIDTH)
-        self.embed = Layer(patches.movedim(1, -1).flatten(1), torch.zeros(_WIDTH))
+        # In bf16, the little contrast of a dark video would be lost beside its distance from the mean.
+        self.embed = Layer(patches.movedim(1, -1).flatten(1), torch.zeros(_WIDTH), grade="fragile")
         self.first = nn.Parameter(places[:1] + checkpoint.take("embeddings.class_embedding", _WIDTH))
         self.places = nn.Parameter(places[1:])
         self.before = _norm(checkpoint, "pre_layernorm")
@@ -93,7 +94,7 @@ class XClip(nn.Module):
         length = STEPS // 2 if torch.compiler.is_exporting() else min(STEPS, count) // 2
         clips = frames.movedim(1, -1).unflatten(0, (-1, length, 2)).transpose(1, 2).flatten(0, 2)
         patches = clips.unflatten(2, (-1, _PATCH)).unflatten(1, (-1, _PATCH)).transpose(2, 3)
-        x_NPC = self.embed(patches.flatten(3).flatten(1, 2)) + self.places
+        x_NPC = (self.embed(patches.flatten(3).flatten(1, 2)) + self.places).to(self.places.dtype)
         x_NPC = self.before(torch.cat([self.first.expand(count, -1, -1), x_NPC], 1))
         for block in self.blocks:
             x_NPC = block(x_NPC, length)

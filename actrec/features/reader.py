@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from actrec.errors import ActrecError
-from actrec.features.shards import DamagedShardError, StoredRow, damaged_rows, find_shards, index_shard
+from actrec.features.shards import DamagedShardError, StoredRow, find_shards, first_damage, index_shard
 from actrec.features.spec import CATALOGUE, FAILURES, FORMAT, SPEC, WEIGHTS, Catalogue, Spec
 from actrec.files import read_record, sha256
 
@@ -61,8 +61,8 @@ class Stream:
         """The shards that do not open and, with `verify`, those in which a row fails its checksum."""
         found = dict(self._unreadable)
         for path, rows in self.shards.items() if verify else ():
-            if errors := damaged_rows(rows):
-                found[path] = next(iter(errors.values()))
+            if cause := first_damage(rows):
+                found[path] = cause
         if verify and self.weights and not holds_weights(self.weights, self.spec):
             found[self.weights] = f"{self.weights} is damaged. Run `actrec extract` again to mend it."
         return found

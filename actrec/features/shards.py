@@ -61,18 +61,18 @@ class StoredRow:
         return features
 
 
-def damaged_rows(rows: Sequence[StoredRow]) -> dict[StoredRow, str]:
-    """Read each row, and give the cause for those that fail."""
+def first_damage(rows: Sequence[StoredRow]) -> str | None:
+    """Read every row, and give the cause for the first that fails."""
 
-    def cause(row: StoredRow) -> str:
-        try:
-            row.read()
-        except DamagedShardError as error:
-            return str(error)
-        return ""
+    def check(row: StoredRow) -> None:
+        row.read()
 
-    with ThreadPoolExecutor() as readers:
-        return {row: found for row, found in zip(rows, readers.map(cause, rows), strict=True) if found}
+    try:
+        with ThreadPoolExecutor() as readers:
+            [*readers.map(check, rows)]
+    except DamagedShardError as error:
+        return str(error)
+    return None
 
 
 def _checksum(content_hash: str, features: np.ndarray) -> int:

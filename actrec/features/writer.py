@@ -10,7 +10,7 @@ import numpy as np
 
 from actrec.errors import ActrecError
 from actrec.features.reader import holds_weights, is_store, read_catalogue
-from actrec.features.shards import DamagedShardError, Row, damaged_rows, find_shards, index_shard, write_shard
+from actrec.features.shards import DamagedShardError, Row, find_shards, first_damage, index_shard, write_shard
 from actrec.features.spec import CATALOGUE, FAILURES, SPEC, WEIGHTS, Catalogue, Source, Spec
 from actrec.files import publish_copy, require_ours_or_empty, sweep, write_record
 from actrec.progress import log
@@ -122,13 +122,16 @@ class StoreWriter:
 
 def _sound_rows(path: Path, spec: Spec) -> list[str]:
     """A shard's content hashes. A damaged one gives up its sound rows to a new shard, and is set aside."""
-    rows, damaged = [], {}
+    rows = []
     with suppress(DamagedShardError):
         rows = index_shard(path, spec)
-        if not (damaged := damaged_rows(rows)):
+        if not first_damage(rows):
             return [row.content_hash for row in rows]
     log.warning("%s is damaged: extracting what it lost again.", path)
-    sound = [Row(r.video_id, r.content_hash, r.damaged_frames, r.read()) for r in rows if r not in damaged]
+    sound = []
+    for row in rows:
+        with suppress(DamagedShardError):
+            sound.append(Row(row.video_id, row.content_hash, row.damaged_frames, row.read()))
     if sound:
         write_shard(path.parent, spec, sound)
     with suppress(FileNotFoundError):  # Another extraction was quicker.

@@ -108,9 +108,9 @@ def test_weights_that_are_no_numbers_give_no_numbers():
 @pytest.mark.parametrize("name", ["resnet50", "xclip", "dinov2-small", "timm:resnet18.a1_in1k"])
 def test_the_default_precision_stays_close_to_fp32_on_real_weights(name, shared):
     backbone = BACKBONES.get(name) or find_backbone(name, "appearance")
-    video = min((shared / "data/ucf-original/Archery").iterdir())
+    video = next((shared / "data/ucf-original").rglob("v_BaseballPitch_g01_c03.avi"))
     bright = sample_views(video, [backbone.view]).frames[backbone.view]
-    videos = [bright, Frames(pixels=bright.pixels // 8, index=bright.index)]
+    videos = [Frames(pixels=bright.pixels // share, index=bright.index) for share in (1, 32, 6)]
     encoder = Encoder(backbone, None, choose_hardware())
     plain, steps = encoder.plain_network(), slice(None, None, 1 if name == "xclip" else 5)
     for frames, found in zip(videos, encoder(videos), strict=True):
@@ -130,12 +130,14 @@ def test_each_step_of_a_long_wide_video_matches_plain_fp32_alone(name, paper, tm
         assert cosine(found[step], expected) > max(0.995, cosine(found[other], expected))
 
 
-def test_features_depend_neither_on_the_cores_nor_on_the_other_videos():
-    backbone = BACKBONES["resnet50"]
+@pytest.mark.parametrize("name", ["resnet50", "xclip"])
+def test_features_depend_neither_on_the_cores_nor_on_the_other_videos(name):
+    backbone = replace(BACKBONES[name], cpu_steps=16)  # A video alone then has all the cores.
     frames = Frames(pixels=probe_pixels(backbone.view)[:, 0], index=np.arange(16)[:, None] % 4)
-    other = Frames(pixels=255 - frames.pixels, index=frames.index)
-    (alone,) = side_by_side(lambda _: Encoder(backbone, None, NATIVE)([frames])[0], [0], most_cores=1)
-    np.testing.assert_array_equal(Encoder(backbone, None, NATIVE)([other, frames])[1], alone)
+    other, encoder = Frames(pixels=255 - frames.pixels, index=frames.index), Encoder(backbone, None, NATIVE)
+    (alone,) = encoder([frames])
+    (on_one_core,) = side_by_side(encoder, [[other, frames]], most_cores=1)
+    np.testing.assert_array_equal(on_one_core[1], alone)
 
 
 def test_sharing_the_cores_leaves_the_callers_setting_alone():

@@ -1,0 +1,36 @@
+"""How close the default precision keeps each video's features to fp32, on real weights.
+
+python -m benchmarks.precision VIDEOS [BACKBONE...]
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from actrec.extract.backbones import BACKBONES, PRESETS, find_backbone
+from actrec.extract.encoder import Encoder
+from actrec.hardware import choose_hardware
+from actrec.video import Frames, find_videos, sample_views
+
+_VIDEOS = 20
+
+if __name__ == "__main__":
+    paths = list(find_videos(Path(sys.argv[1])).values())
+    for name in sys.argv[2:] or PRESETS["fast"].values():
+        backbone = BACKBONES.get(name) or find_backbone(name, "appearance")
+        encoders = [Encoder(backbone, None, choose_hardware(precision=p)) for p in ("auto", "fp32")]
+        cosines = []
+        for path in paths[:: max(1, len(paths) // _VIDEOS)]:
+            frames = sample_views(path, [backbone.view]).frames[backbone.view]
+            videos = [
+                frames,
+                *(Frames(pixels=frames.pixels // share, index=frames.index) for share in (8, 16)),
+            ]
+            fast, exact = (torch.from_numpy(encoder(videos)).flatten(1).double() for encoder in encoders)
+            cosines.append(torch.cosine_similarity(fast, exact).numpy())
+        for title, values in zip(
+            ("as filmed", "at 1/8 brightness", "at 1/16"), np.array(cosines).T, strict=True
+        ):
+            print(f"{name}, {title}: mean {values.mean():.4f}, least {values.min():.4f}", flush=True)
