@@ -14,12 +14,15 @@ from pathlib import Path
 
 import actrec
 from actrec.extract.backbones import BACKBONES
+from actrec.extract.encoder import Encoder, load_networks
+from actrec.hardware import choose_hardware
+from actrec.memory import reusing_memory
+from actrec.video import sample_views
 from benchmarks.checkpoints import write_checkpoint
 from benchmarks.compare import measure
 from benchmarks.growth import card
 from benchmarks.inputs import write_videos
 
-_VIDEOS = 8
 _HUB_MODELS = "resnet50", "xclip", "dinov2-small"
 
 
@@ -33,20 +36,17 @@ def report(title: str, *words: object) -> None:
     print(f"{title}: {measure('-m', 'actrec', *words).seconds:.1f} s", flush=True)
 
 
+@reusing_memory()
 def backbones(work: Path) -> None:
-    write_videos(work / "few", "8")
-    write_videos(work / "more", str(8 + _VIDEOS))
+    """The networks alone, on two videos at a time: the quicker of two passes."""
+    write_videos(work, "1")
     for name, backbone in BACKBONES.items():
-        options = {"appearance": "none", "motion": "none", backbone.kind: name}
-        if name not in _HUB_MODELS:
-            options[f"{backbone.kind}_weights"] = write_checkpoint(name, work)
-        flags = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
-        few, more = (
-            measure("-m", "actrec", "extract", work / part, "--out", work / f"{name}-{part}", *flags).seconds
-            for part in ("few", "more")
-        )
-        each = (more - few) / _VIDEOS
-        print(f"{name}: {each:.2f} s a video, after {few - 8 * each:.1f} s of start-up", flush=True)
+        weights = None if name in _HUB_MODELS else write_checkpoint(name, work)
+        encoder, view = Encoder(backbone, weights, choose_hardware()), backbone.view
+        loading = seconds(partial(load_networks, [encoder]))
+        videos = [sample_views(next(work.rglob("*.avi")), [view]).frames[view]] * 2
+        each = min(seconds(partial(encoder, videos)) for _ in range(2)) / len(videos)
+        print(f"{name}: {each:.2f} s a video, loaded in {loading:.1f} s", flush=True)
 
 
 def predict(work: Path) -> None:

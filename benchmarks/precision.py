@@ -26,11 +26,9 @@ if __name__ == "__main__":
             frames = sample_views(path, [backbone.view]).frames[backbone.view]
             videos = [
                 frames,
-                *(Frames(pixels=frames.pixels // share, index=frames.index) for share in (8, 16)),
+                Frames(pixels=frames.pixels // 8, index=frames.index),
             ]
             fast, exact = (torch.from_numpy(encoder(videos)).flatten(1).double() for encoder in encoders)
             cosines.append(torch.cosine_similarity(fast, exact).numpy())
-        for title, values in zip(
-            ("as filmed", "at 1/8 brightness", "at 1/16"), np.array(cosines).T, strict=True
-        ):
+        for title, values in zip(("as filmed", "at 1/8 brightness"), np.array(cosines).T, strict=True):
             print(f"{name}, {title}: mean {values.mean():.4f}, least {values.min():.4f}", flush=True)
