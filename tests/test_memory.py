@@ -1,5 +1,8 @@
 import platform
 import resource
+import subprocess
+import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -16,11 +19,19 @@ def faults_of_a_large_block():
     return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
 
 
-def test_freed_memory_is_reused_inside_and_handed_back_afterwards():
+def observe():
     with reusing_memory():
         faults_of_a_large_block()
         with reusing_memory():
             pass
         inside, held = faults_of_a_large_block(), psutil.Process().memory_info().rss
-    assert psutil.Process().memory_info().rss < held - SIZE / 2
-    assert inside < faults_of_a_large_block() / 10
+    print(held - psutil.Process().memory_info().rss, inside, faults_of_a_large_block())
+
+
+def test_freed_memory_is_reused_inside_and_handed_back_afterwards():
+    """In a new process, as what malloc does depends on everything that it has done before."""
+    command = [sys.executable, "-c", "from tests.test_memory import observe; observe()"]
+    output = subprocess.check_output(command, cwd=Path(__file__).parents[1])
+    handed_back, inside, outside = map(int, output.split())
+    assert handed_back > SIZE / 2
+    assert inside < outside / 10
