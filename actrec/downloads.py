@@ -27,11 +27,15 @@ class WeightsFile(NamedTuple):
 
 def weights_file(path: Path) -> WeightsFile:
     try:
-        return WeightsFile(path, sha256(path))
+        digest = sha256(path)
     except OSError as error:
         raise ActrecError(
             f"Cannot read the weights file {path}: {error.strerror}. Check the path."
         ) from error
+    # The hub's cache names a file by this hash, which shows up damage that nothing else would.
+    if path.parent.name == "blobs" and len(path.name) == len(digest) and path.name != digest:
+        raise ActrecError(f"The download {path} is damaged. Delete it, and it will be fetched again.")
+    return WeightsFile(path, digest)
 
 
 def fetch(source: str, cure: str) -> WeightsFile:
@@ -39,11 +43,7 @@ def fetch(source: str, cure: str) -> WeightsFile:
 
     A cached copy wins over a newer upload, so that features stay comparable and work goes on offline.
     """
-    path, digest = found = weights_file(_cached_or_downloaded(source, cure))
-    # The hub's cache names a file by this hash, which shows up damage that nothing else would.
-    if path.parent.name == "blobs" and len(path.name) == len(digest) and path.name != digest:
-        raise ActrecError(f"The download {path} is damaged. Delete it, and it will be fetched again.")
-    return found
+    return weights_file(_cached_or_downloaded(source, cure))
 
 
 def _cached_or_downloaded(source: str, cure: str) -> Path:

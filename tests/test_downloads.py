@@ -61,5 +61,7 @@ def test_a_damaged_download_is_named_and_deleting_it_mends_it():
     path.write_bytes(CONTENT[::-1])
     with pytest.raises(ActrecError, match=r"damaged\. Delete it"):
         downloads.fetch("a/known", "")
+    with pytest.raises(ActrecError, match=r"damaged\. Delete it"):
+        downloads.weights_file(path)
     path.unlink()
     assert downloads.fetch("a/known", "").sha256 == hashlib.sha256(CONTENT).hexdigest()
