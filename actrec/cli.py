@@ -12,7 +12,7 @@ import actrec
 from actrec.errors import ActrecError, VideoError
 from actrec.report import text
 
-_Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+type _Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 _PATH = click.Path(path_type=Path)
 _COUNT = click.IntRange(min=1)

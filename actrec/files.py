@@ -9,13 +9,11 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 from pydantic import TypeAdapter, ValidationError
 
 from actrec.errors import ActrecError
-
-Record = TypeVar("Record")
 
 _UNFINISHED = ".unfinished"
 _ABANDONED_AFTER_S = 3600
@@ -98,7 +96,7 @@ def write_record(path: Path, record: Any) -> None:
             file.write(data)
 
 
-def read_record(
+def read_record[Record](
     path: Path, kind: type[Record], newest_format: int | None = None, cure: str = "Restore it from a copy."
 ) -> Record:
     try:

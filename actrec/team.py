@@ -4,16 +4,12 @@ import atexit
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from actrec.errors import ActrecError
-
-Value = TypeVar("Value")
-Key = TypeVar("Key")
-Items = TypeVar("Items", bound=Any)
 
 # One rank may finish extracting hours before another. A dead rank needs no timeout: torchrun ends the rest.
 _PATIENCE = timedelta(days=1)
@@ -30,11 +26,11 @@ class Team:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def share(self, items: Items) -> Items:
+    def share[Items: Any](self, items: Items) -> Items:
         """This rank's part of a sequence. Nothing is padded, so each item belongs to exactly one rank."""
         return items[self.rank :: self.size]
 
-    def each(self, work: Callable[[], Value]) -> list[Value]:
+    def each[Value](self, work: Callable[[], Value]) -> list[Value]:
         """Every rank's result of `work`. Where one meets an `ActrecError`, all raise it."""
         if self.size == 1:
             return [work()]
@@ -49,10 +45,10 @@ class Team:
                 raise outcome
         return outcomes
 
-    def merged(self, work: Callable[[], Mapping[Key, Value]]) -> dict[Key, Value]:
+    def merged[Key, Value](self, work: Callable[[], Mapping[Key, Value]]) -> dict[Key, Value]:
         return {key: value for part in self.each(work) for key, value in part.items()}
 
-    def once(self, work: Callable[[], Value]) -> Value:
+    def once[Value](self, work: Callable[[], Value]) -> Value:
         """The leader does `work` when all have arrived, and all get its result."""
         self.each(lambda: None)
         return self.each(lambda: [work()] if self.leads else [])[0][0]

@@ -2,15 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
-Piece = TypeVar("Piece")
-Result = TypeVar("Result")
 
-
-def side_by_side(
+def side_by_side[Piece, Result](
     work: Callable[[Piece], Result], pieces: Sequence[Piece], *, most_cores: int = 4
 ) -> list[Result]:
     """Give each piece cores of its own. Cores that split every small operation mostly wait for each other.

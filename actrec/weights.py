@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import safetensors.torch
 import torch
@@ -10,8 +9,7 @@ from torch import Tensor, nn
 
 from actrec.errors import ActrecError
 
-State = dict[str, Tensor]
-Network = TypeVar("Network", bound=nn.Module)
+type State = dict[str, Tensor]
 
 _COUNTER = "num_batches_tracked"
 
@@ -38,7 +36,7 @@ def read_state(path: Path) -> State:
         ) from error
 
 
-def build_with(build: Callable[[], Network], state: State) -> Network:
+def build_with[Network: nn.Module](build: Callable[[], Network], state: State) -> Network:
     """Build a network around `state`, which must fit exactly, without first filling it with random values."""
     with torch.device("meta"):
         network = build()
@@ -61,7 +59,7 @@ class Checkpoint:
     def __init__(self, state: State) -> None:
         self._left = {key: value for key, value in state.items() if not key.endswith(_COUNTER)}
 
-    def under(self, prefix: str) -> "Checkpoint":
+    def under(self, prefix: str) -> Checkpoint:
         """One part of a larger model, if this is one."""
         part = {key.removeprefix(prefix): v for key, v in self._left.items() if key.startswith(prefix)}
         return Checkpoint(part) if part else self

@@ -7,7 +7,7 @@ from typing import get_args
 
 from actrec.seqmodels.models import ModelName
 
-MODELS: tuple[ModelName, ...] = get_args(ModelName)
+MODELS: tuple[ModelName, ...] = get_args(ModelName.__value__)
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Cell:
         return " + ".join(name for name in (self.appearance, self.motion) if name != "none")
 
     @property
-    def trained_as(self) -> "Cell":
+    def trained_as(self) -> Cell:
         """Without a cube there are no regions to attend over, which makes `spatial` the same as `bilstm`."""
         return (
             Cell("bilstm", "none", self.motion)

@@ -22,7 +22,7 @@ _OVERSAMPLING = 2  # Pillow does not smooth edges, so frames are drawn larger an
 _CANVAS = SIZE * _OVERSAMPLING
 
 # RGB frames (T, H, W, 3), and the figure's box in each (T, 4) as x0, y0, x1, y1 with exclusive ends.
-_Clip = tuple[np.ndarray, np.ndarray]
+type _Clip = tuple[np.ndarray, np.ndarray]
 
 
 def render_demo(folder: Path, *, clips_per_class: int = 30, seed: int = 0) -> None:

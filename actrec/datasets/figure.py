@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-Limb = tuple[float, float]  # the angles of the upper and the lower half
+type Limb = tuple[float, float]  # the angles of the upper and the lower half
 
 # Rows of the array that `joints` returns.
 HEAD = 2
@@ -73,7 +73,7 @@ def kick(progress: float, style: Style) -> Pose:
     return Pose(((35, 130), (-35, 20)), legs, lean=-22 * reach)
 
 
-Movement = Callable[[float, Style], Pose]
+type Movement = Callable[[float, Style], Pose]
 
 
 def joints(pose: Pose, style: Style) -> np.ndarray:

@@ -10,7 +10,7 @@ from actrec.errors import ActrecError
 
 MAX_LABEL_BYTES = 64 * 2**20
 
-Side = Literal["train", "val", "test"]
+type Side = Literal["train", "val", "test"]
 SIDE_SPELLINGS: dict[str, Side] = {
     "train": "train",
     "training": "train",

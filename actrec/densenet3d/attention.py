@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-AttentionName = Literal["series", "parallel", "channel", "spatial", "none"]
+type AttentionName = Literal["series", "parallel", "channel", "spatial", "none"]
 
 _REDUCTION = 16
 

@@ -15,8 +15,8 @@ from actrec.errors import ActrecError, require_choice
 from actrec.hardware import working_dtype
 from actrec.pixels import IMAGENET_MEAN, IMAGENET_STD, normalise
 
-ModelName = Literal["addnet", "resnet3d50"]
-Init = Literal["imagenet", "none"]
+type ModelName = Literal["addnet", "resnet3d50"]
+type Init = Literal["imagenet", "none"]
 
 _SIZES = range(32, 1025)
 _DEPTHS = 6, 12, 24, 16
@@ -36,9 +36,9 @@ class ClipConfig:
     Testing takes the centre at scales across that range. With 1, both take the largest centre square."""
 
     def __post_init__(self) -> None:
-        require_choice("model", self.model, get_args(ModelName))
-        require_choice("init", self.init, get_args(Init))
-        require_choice("attention", self.attention, get_args(AttentionName))
+        require_choice("model", self.model, get_args(ModelName.__value__))
+        require_choice("init", self.init, get_args(Init.__value__))
+        require_choice("attention", self.attention, get_args(AttentionName.__value__))
         if self.model == "addnet":
             require_choice("growth", self.growth, (12, 24, 32))
         if self.size not in _SIZES:

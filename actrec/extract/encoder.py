@@ -63,7 +63,7 @@ class Encoder:
         return rows
 
     @cached_property
-    def _in_fp32(self) -> "Encoder":
+    def _in_fp32(self) -> Encoder:
         twin = copy(self)
         twin.hardware, twin.network = replace(self.hardware, dtype=torch.float32, adapts=False), None
         return twin

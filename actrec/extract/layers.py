@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-Activation = Literal["none", "relu", "swish"]
-Grade = Literal["fragile", "ordinary", "sturdy"]
+type Activation = Literal["none", "relu", "swish"]
+type Grade = Literal["fragile", "ordinary", "sturdy"]
 """How much rounding a layer bears: it stays in fp32, takes the chosen precision, or may go down to int8."""
 
 

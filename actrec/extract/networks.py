@@ -88,7 +88,7 @@ class TimmMap(nn.Module):
         try:
             with torch.no_grad():
                 shape = self.eval()._map(torch.zeros(1, 3, size, size)).shape
-        except (RuntimeError, AttributeError, ValueError):
+        except RuntimeError, AttributeError, ValueError:
             return False
         return len(shape) == 4 and shape[1] == self.net.num_features and shape[2] > 1
 

@@ -13,7 +13,7 @@ from actrec.extract.encoder import Encoder, load_networks
 from actrec.hardware import Hardware
 from actrec.video import DecodePool, Sampled, sample_views
 
-Job = tuple[Path, Sequence[Encoder]]
+type Job = tuple[Path, Sequence[Encoder]]
 
 
 @dataclass(frozen=True)

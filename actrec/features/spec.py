@@ -14,7 +14,7 @@ SPEC = "spec.json"
 WEIGHTS = "backbone.weights"
 _LONGEST_AXIS = 2**16
 
-Kind = Literal["appearance", "motion"]
+type Kind = Literal["appearance", "motion"]
 
 
 @dataclass(frozen=True, kw_only=True)

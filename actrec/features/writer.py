@@ -45,7 +45,7 @@ class StoreWriter:
         videos = dict(sorted((theirs | self.videos).items()))
         write_record(self.path / CATALOGUE, Catalogue(latest=self._latest, videos=videos))
 
-    def stored(self, spec: Spec, team: "Team") -> set[str]:
+    def stored(self, spec: Spec, team: Team) -> set[str]:
         """The content hashes that have a sound row. Each rank checks a share of the shards."""
         folder = self.path / spec.key
         shards = team.once(lambda: [path.name for path in find_shards(folder)])
@@ -77,7 +77,7 @@ class StoreWriter:
         videos: Mapping[str, Source],
         specs: Sequence[Spec],
         weights: Mapping[Spec, Path | None] | None = None,
-        team: "Team | None" = None,
+        team: Team | None = None,
     ) -> None:
         """Make these the current videos, which hides the rows of all others, and these the latest streams.
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from actrec.files import publishing
 
-Box = tuple[float, float, float, float]
+type Box = tuple[float, float, float, float]
 
 _SIDE = 224
 _BAR = 14

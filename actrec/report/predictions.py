@@ -1,7 +1,5 @@
 """What `predict` prints, in each format. In CSV and in subtitles, a name stays text."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """The text that commands print."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 

@@ -50,7 +50,7 @@ class StoredVideos:
             }
             for rows in np.array_split(np.arange(len(examples)), len(examples) // 256 + 1):
                 for kind, values in self._read(rows).items():
-                    self._resident[kind][rows] = values
+                    self._resident[kind][rows.tolist()] = values
 
     def batches(self, rows: Sequence[np.ndarray], seed: int | None = None) -> Iterator[Inputs]:
         if self._resident:

@@ -13,8 +13,8 @@ from actrec.features import Spec
 from actrec.seqmodels.recurrence import Attention, AttentiveLstm, State, dropout
 from actrec.seqmodels.shortcut import Probe, Shortcut, Standardise, ramp
 
-ModelName = Literal["probe", "basic", "bilstm", "spatial", "racnn"]
-Prepared = tuple[Tensor | None, Tensor | None, Tensor]
+type ModelName = Literal["probe", "basic", "bilstm", "spatial", "racnn"]
+type Prepared = tuple[Tensor | None, Tensor | None, Tensor]
 
 # Weights on backbone features start near zero. With fewer videos than channels, training would never
 # correct most of a random start, and new videos would meet it.
@@ -37,7 +37,7 @@ class SeqConfig:
     """The strength of the Gaussian noise on the standardised inputs in training."""
 
     def __post_init__(self) -> None:
-        require_choice("model", self.model, get_args(ModelName))
+        require_choice("model", self.model, get_args(ModelName.__value__))
         for name in "hidden", "attention_width":
             if not 0 < getattr(self, name) <= _MAX_WIDTH:
                 raise ActrecError(f"{name} is {getattr(self, name)}. Give 1 to {_MAX_WIDTH}.")
@@ -152,7 +152,7 @@ class SequenceClassifier(nn.Module):
             self.shortcut = Shortcut(classes, cube=cube, motion=motion)
 
     @classmethod
-    def for_streams(cls, config: SeqConfig, streams: Sequence[Spec], classes: int) -> "SequenceClassifier":
+    def for_streams(cls, config: SeqConfig, streams: Sequence[Spec], classes: int) -> SequenceClassifier:
         widths = {spec.kind: spec.shape[-1] for spec in streams}
         return cls(config, classes=classes, cube=widths.get("appearance", 0), motion=widths.get("motion", 0))
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-State = tuple[Tensor, Tensor]
+type State = tuple[Tensor, Tensor]
 
 
 def dropout(x: Tensor, share: float) -> Tensor:

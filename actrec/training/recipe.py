@@ -2,14 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import torch
 from torch import nn
 
 from actrec.errors import ActrecError
-
-Settings = TypeVar("Settings", bound=Any)
 
 _WARM_UP_SHARE = 0.1
 
@@ -64,6 +62,6 @@ def epochs_for(steps: int, videos: int, batch_size: int, *, fewest: int) -> int:
     return min(max(round(steps / math.ceil(videos / max(batch_size, 1))), fewest), 100)
 
 
-def overridden(settings: Settings, **chosen: Any) -> Settings:
+def overridden[Settings: Any](settings: Settings, **chosen: Any) -> Settings:
     """A recipe or a config with the values that the user chose, which are those that are not None."""
     return replace(settings, **{name: value for name, value in chosen.items() if value is not None})

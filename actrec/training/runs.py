@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import safetensors.torch
 from torch import nn
@@ -25,8 +25,6 @@ from actrec.training.metrics import Metrics
 from actrec.training.recipe import Recipe
 from actrec.weights import MisfitError, State, read_state, require_fit
 
-Config = TypeVar("Config")
-
 FORMAT = 1
 PLAN = "run.json"
 
@@ -38,7 +36,7 @@ class Origin:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan(Generic[Config]):
+class Plan[Config]:
     """All that decides a run's weights. `train`, `val` and `test` are keyed by video id."""
 
     format: int = FORMAT
@@ -53,7 +51,7 @@ class Plan(Generic[Config]):
     test: dict[str, Origin]
 
 
-def plan_run(
+def plan_run[Config](
     config: Config, recipe: Recipe, parts: Split, *, seed: int, split: int, streams: Sequence[Spec] = ()
 ) -> Plan[Config]:
     train, val, test = (
@@ -85,7 +83,7 @@ class Run:
         """Where a stream's weights are kept, if they came from a file and not from the model hub."""
         return self.folder / f"{spec.key}.weights"
 
-    def read_plan(self, kind: type[Plan[Config]]) -> Plan[Config]:
+    def read_plan[Config](self, kind: type[Plan[Config]]) -> Plan[Config]:
         if not (self.folder / PLAN).is_file():
             raise ActrecError(f"{self.folder} is not a run: it has no {PLAN}. Give a trainer's --out folder.")
         return read_record(self.folder / PLAN, kind, FORMAT)

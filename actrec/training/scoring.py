@@ -14,7 +14,7 @@ from actrec.memory import reusing_memory
 from actrec.progress import progress
 from actrec.training.metrics import Scores, score
 
-Inputs = tuple[Tensor | None, ...]
+type Inputs = tuple[Tensor | None, ...]
 
 
 class Videos(Protocol):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from torch import nn
 
@@ -21,8 +20,6 @@ from actrec.training.metrics import Metrics, Training
 from actrec.training.runs import PLAN, Run
 from actrec.training.scoring import Videos, score_model
 
-Data = TypeVar("Data", bound=Videos)
-
 
 @contextmanager
 def _released_if_fruitless(run: Run, team: Team) -> Iterator[None]:
@@ -37,7 +34,7 @@ def _released_if_fruitless(run: Run, team: Team) -> Iterator[None]:
         raise
 
 
-def complete(
+def complete[Data: Videos](
     run: Run,
     model: nn.Module,
     parts: Split,

@@ -76,7 +76,7 @@ class TrainingState:
             self.scaler.load_state_dict(state["scaler"] or self.scaler.state_dict())
             self.history, self.best = [Epoch(**epoch) for epoch in state["history"]], state["best"]
             self.underway = Underway(**state["underway"])
-        except (MemoryError, PermissionError, torch.OutOfMemoryError):
+        except MemoryError, PermissionError, torch.OutOfMemoryError:
             raise
         except Exception as error:  # Damage makes the unpickler raise almost anything.
             raise ActrecError(

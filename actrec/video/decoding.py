@@ -17,7 +17,7 @@ from actrec.video.sampling import SECOND_US
 from actrec.video.source import FrameSource, Picked
 from actrec.video.worker import beat
 
-_Cursor = tuple[Iterator[av.VideoFrame], int]  # frames still to come, and the index of the next
+type _Cursor = tuple[Iterator[av.VideoFrame], int]  # frames still to come, and the index of the next
 # How many more packets than frames a sound decoder can have consumed when it reorders frames.
 _REORDERING = 4
 

@@ -16,7 +16,7 @@ from actrec.video.files import os_errors, quick_stamp, split_path, video_files
 from actrec.video.images import Images
 from actrec.video.source import FrameSource
 
-_Version = tuple[Path, tuple[int, int]]
+type _Version = tuple[Path, tuple[int, int]]
 
 # The recording of the latest segment stays open, so that its segments in order take one pass in all.
 _left_open: list[tuple[_Version, FrameSource]] = []

@@ -10,13 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from queue import Empty, LifoQueue
 from threading import Event
-from typing import IO, Any, Self, TypeVar, cast
+from typing import IO, Any, Self, cast
 
 from actrec.errors import ActrecError, VideoError
 from actrec.video.limits import STALL_S, TIMEOUT_S
 from actrec.video.worker import BEAT, listen, send
-
-Result = TypeVar("Result")
 
 # Unlike multiprocessing, this neither forks a process with threads nor runs the caller's script again.
 _BOOT = "import sys; sys.path[:] = sys.argv[1:]; from actrec.video.worker import serve; serve()"
@@ -52,7 +50,7 @@ class DecodePool:
             if process := self._idle.get():
                 process.stop()
 
-    def map(
+    def map[Result](
         self, function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]], ahead: int | None = None
     ) -> Iterator[Result | VideoError]:
         """Yield `function(*job)` for each job in order, or the `VideoError` that ended it.

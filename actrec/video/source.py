@@ -12,7 +12,7 @@ from actrec.video.sampling import segment_centres
 
 _LONG_FRAMES = 1000
 
-Picked = Iterator[tuple[int, av.VideoFrame]]
+type Picked = Iterator[tuple[int, av.VideoFrame]]
 
 
 class FrameSource(ABC):
