@@ -29,6 +29,11 @@ def recording_of(name: str) -> str:
     return _FRAGMENT.sub("", name)
 
 
+def file_hash(content_hash: str) -> str:
+    """The SHA-256 alone, without the fragment that says which part of the file is read, and how."""
+    return content_hash.partition("#")[0]
+
+
 def fragment_of(name: str) -> str:
     return name[len(recording_of(name)) :]
 
