@@ -19,8 +19,13 @@ class Hardware:
     device: torch.device
     dtype: torch.dtype
     team: Team
-    adapts: bool = False
-    """Whether a backbone may take a lower or a higher precision than `dtype`, as its weights need."""
+    precision: str
+    """What the user asked for: "auto", "fp32", "bf16" or "fp16"."""
+
+    @property
+    def adapts(self) -> bool:
+        """Whether a backbone may take a lower or a higher precision than `dtype`, as its weights need."""
+        return self.precision == "auto"
 
     @property
     def on_cpu(self) -> bool:
@@ -71,7 +76,7 @@ def choose_hardware(device: str = "auto", precision: str = "auto", *, shared: bo
     require_choice("precision", precision, ["auto", *_DTYPES])
     dtype = _DTYPES.get(precision) or _native_dtype(chosen)
     team = join_team(chosen) if shared else Team()
-    return Hardware(device=chosen, dtype=dtype, team=team, adapts=precision == "auto")
+    return Hardware(device=chosen, dtype=dtype, team=team, precision=precision)
 
 
 def _device(name: str) -> torch.device:

@@ -65,7 +65,7 @@ class Encoder:
     @cached_property
     def _in_fp32(self) -> Encoder:
         twin = copy(self)
-        twin.hardware, twin.network = replace(self.hardware, dtype=torch.float32, adapts=False), None
+        twin.hardware, twin.network = replace(self.hardware, dtype=torch.float32, precision="fp32"), None
         return twin
 
     def _in_passes(self, videos: Sequence[Frames]) -> np.ndarray:
