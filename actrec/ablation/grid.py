@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import get_args
 
 from actrec.seqmodels.models import ModelName
 
-MODELS: tuple[ModelName, ...] = get_args(ModelName.__value__)
+MODELS: tuple[ModelName, ...] = "probe", "basic", "bilstm", "spatial", "racnn"
 
 
 @dataclass(frozen=True)

@@ -55,10 +55,15 @@ class FeatureDataset(Dataset[tuple[dict[str, Tensor], int]]):
 
 
 def seq_model(
-    train: FeatureDataset, model: ModelName = "racnn", *, recipe: str = "default", hidden: int | None = None
+    train: FeatureDataset,
+    model: ModelName = "racnn",
+    *,
+    recipe: str = "default",
+    hidden: int | None = None,
+    shortcut: bool = True,
 ) -> SequenceClassifier:
     """An untrained model with the input scales of `train`. `model(**features)` gives a batch's logits."""
-    config = overridden(seq_recipe(recipe, model, len(train))[0], hidden=hidden)
+    config = overridden(seq_recipe(recipe, model, len(train), shortcut=shortcut)[0], hidden=hidden)
     network = SequenceClassifier.for_streams(config, [s.spec for s in train.streams], len(train.classes))
     fit_scales(network, StoredVideos(train.streams, train.examples, train.classes, choose_hardware("cpu")))
     return network

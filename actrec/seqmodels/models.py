@@ -1,4 +1,4 @@
-"""The probe and the four rows of the RACNN paper's Table 3. Axes are named as in `recurrence`."""
+"""The probe, the shortcut and the rows of the RACNN paper's Table 3. Axes are named as in `recurrence`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from actrec.features import Spec
 from actrec.seqmodels.recurrence import Attention, AttentiveLstm, State, dropout
 from actrec.seqmodels.shortcut import Probe, Shortcut, Standardise, ramp
 
-type ModelName = Literal["probe", "basic", "bilstm", "spatial", "racnn"]
+type ModelName = Literal["probe", "shortcut", "basic", "bilstm", "spatial", "racnn"]
 type Prepared = tuple[Tensor | None, Tensor | None, Tensor]
 
 # Weights on backbone features start near zero. With fewer videos than channels, training would never
@@ -38,6 +38,8 @@ class SeqConfig:
 
     def __post_init__(self) -> None:
         require_choice("model", self.model, get_args(ModelName.__value__))
+        if self.model == "shortcut" and not self.shortcut:
+            raise ActrecError("--no-shortcut leaves nothing of --model shortcut. Give only one of them.")
         for name in "hidden", "attention_width":
             if not 0 < getattr(self, name) <= _MAX_WIDTH:
                 raise ActrecError(f"{name} is {getattr(self, name)}. Give 1 to {_MAX_WIDTH}.")
@@ -140,16 +142,22 @@ class SequenceClassifier(nn.Module):
 
     def __init__(self, config: SeqConfig, *, classes: int, cube: int, motion: int) -> None:
         super().__init__()
-        self.config, probe = config, config.model == "probe"
+        self.config = config
         self.standardise = nn.ModuleList([Standardise(cube), Standardise(motion)])
-        self.body = (
-            None if probe else (_Basic if config.model == "basic" else _Hierarchical)(config, cube, motion)
-        )
-        if self.body:
+        self.body: _Basic | _Hierarchical | None = None
+        if config.model not in ("probe", "shortcut"):
+            self.body = (_Basic if config.model == "basic" else _Hierarchical)(config, cube, motion)
             self.head = nn.Linear(self.body.width, classes)
-        self.shortcut = Probe(classes, [1.0] * (cube + motion)) if probe else None
-        if config.shortcut and not probe:
+        self.shortcut: Probe | None = None
+        if config.model == "probe":
+            self.shortcut = Probe(classes, [1.0] * (cube + motion))
+        elif config.shortcut:
             self.shortcut = Shortcut(classes, cube=cube, motion=motion)
+
+    @property
+    def probe(self) -> Probe | None:
+        """The map that is solved directly, for the one model that is not trained in a loop."""
+        return self.shortcut if self.config.model == "probe" else None
 
     @classmethod
     def for_streams(cls, config: SeqConfig, streams: Sequence[Spec], classes: int) -> SequenceClassifier:

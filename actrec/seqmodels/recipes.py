@@ -10,9 +10,12 @@ _TUNED_ON_VIDEOS = 525
 
 
 def seq_recipe(
-    name: str, model: ModelName, videos: int, batch_size: int | None = None
+    name: str, model: ModelName, videos: int, batch_size: int | None = None, shortcut: bool = True
 ) -> tuple[SeqConfig, Recipe]:
-    """The model's settings and the optimiser's, for this many training videos."""
+    """The model's settings and the optimiser's, for this many training videos.
+
+    `shortcut` is whether a recurrent model keeps the default recipe's. Under the paper's recipe it has none.
+    """
     require_choice("recipe", name, ("default", "paper"))
     if name == "paper":
         config = SeqConfig(
@@ -21,7 +24,7 @@ def seq_recipe(
             attention_width=512,
             dropout=0.5,
             standardise=False,
-            shortcut=False,
+            shortcut=shortcut and model == "shortcut",
             noise=0,
         )
         return config, Recipe(
@@ -41,7 +44,7 @@ def seq_recipe(
         attention_width=hidden // 2,
         dropout=0,
         standardise=True,
-        shortcut=True,
+        shortcut=shortcut or model == "probe",  # The flag does not make another run of the probe.
         noise=noise,
     )
     return config, Recipe(

@@ -1,5 +1,7 @@
 """The fast models against the paper's equations, written out in float64 for one video at a time."""
 
+from itertools import product
+
 import pytest
 import torch
 
@@ -54,7 +56,7 @@ def literal(model, name, cube, motion):
             ]
             summary = torch.cat([summary, pooled.amax(0), trend, *drifts, lower / lower.norm()])
         shortcut = path.linear((summary - path.standardise.shift) * path.standardise.scale)
-    if name == "probe":
+    if name in ("probe", "shortcut"):
         return shortcut
     if name == "basic":  # Eq. 3.
         h, c, logits = zero, zero, []
@@ -110,9 +112,11 @@ def gradients(model, logits):
     )
 
 
-@pytest.mark.parametrize("shortcut", [False, True])
 @pytest.mark.parametrize("streams", STREAMS)
-@pytest.mark.parametrize("name", ["probe", "basic", "bilstm", "spatial", "racnn"])
+@pytest.mark.parametrize(
+    ("name", "shortcut"),
+    [("probe", True), ("shortcut", True), *product(["basic", "bilstm", "spatial", "racnn"], [False, True])],
+)
 def test_outputs_and_gradients_match_the_equations(name, streams, shortcut):
     model, inputs = build(name, *streams, shortcut)
     model, inputs = model.double(), [None if x is None else x.double() for x in inputs]
