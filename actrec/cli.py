@@ -175,7 +175,10 @@ def inspect(store: Path, verify: bool, as_json: bool) -> None:
 
 @main.command()
 @click.argument("store", type=_PATH)
-@_choice("--model", "racnn", "probe", "basic", "bilstm", "spatial", help="RACNN, or an ablation of it.")
+@_choice(
+    "--model", "racnn", "probe", "shortcut", "basic", "bilstm", "spatial", help="RACNN, or an ablation of it."
+)
+@click.option("--shortcut/--no-shortcut", default=True, help="The default recipe's linear shortcut.")
 @_sequences
 @_one_run
 def train_seq(**options: Any) -> None:

@@ -29,6 +29,7 @@ def train_seq(
     labels: str | Path | None = None,
     split: int = 1,
     model: ModelName = "racnn",
+    shortcut: bool = True,
     appearance: str | None = None,
     motion: str | None = None,
     recipe: str = "default",
@@ -45,7 +46,7 @@ def train_seq(
     """Train into the folder `out`, or resume the same run there, then score the test videos once.
 
     `appearance` and `motion` name streams of the store, and "none" leaves one out. By default they are
-    those of the latest extraction.
+    those of the latest extraction. Without `shortcut`, a recurrent model has only its recurrence.
     """
     hardware = choose_hardware(device, precision, shared=True)
     features = store if isinstance(store, FeatureStore) else FeatureStore(store)
@@ -53,7 +54,7 @@ def train_seq(
     parts = split_store(features, streams, labels, split, allow_missing)
     if model == "probe" and (epochs or lr or hidden or batch_size):
         log.warning("The probe is solved directly: --epochs, --lr, --hidden and --batch-size do not apply.")
-    config, settings = seq_recipe(recipe, model, len(parts.train), batch_size)
+    config, settings = seq_recipe(recipe, model, len(parts.train), batch_size, shortcut)
     config = overridden(config, hidden=hidden)
     settings = overridden(settings, epochs=epochs, lr=lr)
     if parts.val_is_given:
@@ -66,7 +67,7 @@ def train_seq(
     plan = plan_run(config, settings, parts, seed=seed, split=split, streams=specs)
     hardware.team.once(lambda: run.claim(plan, streams))
 
-    probe = None if network.body else network.shortcut
+    probe = network.probe
     loop = partial(fit, network, seed=seed, hardware=hardware, capturable=True)
 
     def learn(train: Videos, val: Videos | None) -> Training:
