@@ -1,16 +1,26 @@
 """Labels, groups and splits. Works on video ids and content hashes, and never opens a video."""
 
-from actrec.datasets.groups import Example, group_folds
+from actrec.datasets.groups import Example, cluster_numbers, group_folds
 from actrec.datasets.names import source_of, stem_of
-from actrec.datasets.splits import Labelled, Split, labelled_examples, listed_ids, listed_segments, make_split
+from actrec.datasets.splits import (
+    Labelled,
+    Split,
+    labelled_examples,
+    listed_ids,
+    listed_rates,
+    listed_segments,
+    make_split,
+)
 
 __all__ = [
     "Example",
     "Labelled",
     "Split",
+    "cluster_numbers",
     "group_folds",
     "labelled_examples",
     "listed_ids",
+    "listed_rates",
     "listed_segments",
     "make_split",
     "source_of",

@@ -1,12 +1,12 @@
 """Stratified hold-outs and folds that keep related videos together."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from actrec.errors import ActrecError
-from actrec.segments import recording_of
+from actrec.segments import file_hash
 
 # Passes of `_take`, as the part of a cluster that must lie within its classes' share. Small classes round
 # down to nothing in the first two, so the last fills up the whole from classes that are below their share.
@@ -16,12 +16,16 @@ _FITS, _NEARER, _FILL = 1.0, 0.5, 0.0
 
 @dataclass(frozen=True)
 class Example:
-    """A labelled video. Videos that share a group or a recording's content are related."""
+    """A labelled video. Videos that share a group, a file's content or a set of near-copies are related.
+
+    `copy_of` is the id that stands for the video's set of near-copies, and is empty where it has none.
+    """
 
     id: str
     label: str
     group: str
     content_hash: str
+    copy_of: str = ""
 
 
 class _Cluster:
@@ -72,17 +76,27 @@ def group_folds(examples: Sequence[Example], folds: int) -> list[tuple[Example, 
     return result
 
 
-def _clusters(examples: Sequence[Example]) -> list[_Cluster]:
-    """The clusters, in an order that looks random and depends only on the ids."""
+def cluster_numbers(examples: Sequence[Example]) -> list[int]:
+    """A number for each example, from 0 up, that is the same for those related directly or through others."""
     from scipy.cluster.hierarchy import DisjointSet  # Slow to import, and `extract` never needs it.
 
     related = DisjointSet(range(len(examples)))
-    for keys in ([e.group.casefold() for e in examples], [recording_of(e.content_hash) for e in examples]):
-        firsts: dict[str, int] = {}
-        for index, key in enumerate(keys):
-            related.merge(firsts.setdefault(key, index), index)
-    clusters = (_Cluster([examples[index] for index in members]) for members in related.subsets())
-    return sorted(clusters, key=lambda cluster: cluster.rank)
+    firsts: dict[tuple[int, str], int] = {}
+    for index, example in enumerate(examples):
+        marks = example.group.casefold(), file_hash(example.content_hash), example.copy_of or example.id
+        for mark in enumerate(marks):
+            if (first := firsts.setdefault(mark, index)) != index:
+                related.merge(first, index)
+    numbers: dict[int, int] = {}
+    return [numbers.setdefault(related[index], len(numbers)) for index in range(len(examples))]
+
+
+def _clusters(examples: Sequence[Example]) -> list[_Cluster]:
+    """The clusters, in an order that looks random and depends only on the ids."""
+    members = defaultdict(list)
+    for number, example in zip(cluster_numbers(examples), examples, strict=True):
+        members[number].append(example)
+    return sorted(map(_Cluster, members.values()), key=lambda cluster: cluster.rank)
 
 
 def _take(

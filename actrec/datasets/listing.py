@@ -1,8 +1,8 @@
 """What every source of labels yields, and the reading of a label file."""
 
 import io
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -35,10 +35,15 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
-    """The entries of one split, and the order of the classes where the source fixes one."""
+    """The entries of one split, and the order of the classes where the source fixes one.
+
+    `notes` tell the user how the source was read. `rates` holds frames a second by listed recording.
+    """
 
     entries: list[Entry]
     classes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    rates: Mapping[str, float] = field(default_factory=dict)
 
     def gives(self, side: Side) -> bool:
         return any(entry.side == side for entry in self.entries)

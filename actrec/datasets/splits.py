@@ -11,7 +11,7 @@ from actrec.datasets.names import VideoFinder, source_of
 from actrec.datasets.official import read_lists, split_numbers
 from actrec.datasets.table import read_table
 from actrec.errors import ActrecError
-from actrec.segments import recording_of, span_of
+from actrec.segments import file_hash, recording_of, span_of
 
 TEST_SHARE = 0.2
 VAL_SHARE = 0.15
@@ -25,14 +25,16 @@ class Labelled:
     examples: tuple[Example, ...]
     is_test_part: bool
     missing: tuple[str, ...]
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Split:
     """Three parts, each sorted by id.
 
-    `missing` holds the listed names without a usable video. `duplicates_across` counts the test videos whose
-    content is also in `train` or `val`, which happens only where the labels give the split.
+    `missing` holds the listed names without a usable video. `duplicates_across` counts the test videos with
+    a byte copy or near-copy in `train` or `val`, and `shared_groups_across` the groups that `test` shares
+    with them. Both are 0 unless the labels give the split. `notes` tell the user how the labels were read.
     """
 
     classes: tuple[str, ...]
@@ -42,6 +44,8 @@ class Split:
     missing: tuple[str, ...]
     duplicates_across: int
     val_is_given: bool
+    shared_groups_across: int = 0
+    notes: tuple[str, ...] = ()
 
 
 def make_split(
@@ -51,23 +55,26 @@ def make_split(
     split: int = 1,
     allow_missing: bool = False,
     unusable: Mapping[str, str] = _NONE,
+    copies: Mapping[str, str] = _NONE,
+    validate: bool = True,
 ) -> Split:
     """Split `videos` (id to content hash), holding out whole groups for each part that the labels lack.
 
     `unusable` gives the cause for each id that exists but is not in `videos`. Class folders go on without
     those. Labels that list one are refused, as for an absent video, unless `allow_missing`.
+    `copies` maps each id that has near-copies to the one id that stands for them all. Without `validate`,
+    no validation part is cut.
     """
     listing = _read(videos, labels, split)
     found, missing = _locate(videos, listing.entries, allow_missing, unusable, labels)
-    train, val, test = (_examples(videos, found, side) for side in ("train", "val", "test"))
+    train, val, test = (_examples(videos, found, copies, side) for side in ("train", "val", "test"))
     classes = _classes(listing, train, val + test)
     if not listing.gives("test"):
         train, test = hold_out(train, TEST_SHARE, split, apart_from=val)
-    if not listing.gives("val"):
+    if validate and not listing.gives("val"):
         train, val = hold_out(train, VAL_SHARE)
-    seen = {recording_of(example.content_hash) for example in train + val}
-    copies = sum(recording_of(example.content_hash) in seen for example in test)
-    return Split(classes, train, val, test, missing, copies, listing.gives("val"))
+    duplicates, shared = _overlap(train + val, test)
+    return Split(classes, train, val, test, missing, duplicates, listing.gives("val"), shared, listing.notes)
 
 
 def labelled_examples(
@@ -77,13 +84,14 @@ def labelled_examples(
     split: int = 1,
     allow_missing: bool = False,
     unusable: Mapping[str, str] = _NONE,
+    copies: Mapping[str, str] = _NONE,
 ) -> Labelled:
     """The test part where the labels give one, else every labelled video."""
     listing = _read(videos, labels, split)
     tested = {entry.name for entry in listing.entries if entry.side == "test"}
     entries = [entry for entry in listing.entries if not tested or entry.name in tested]
     found, missing = _locate(videos, entries, allow_missing, unusable, labels)
-    return Labelled(_examples(videos, found), bool(tested), missing)
+    return Labelled(_examples(videos, found, copies), bool(tested), missing, listing.notes)
 
 
 def listed_segments(ids: Collection[str], labels: Path | None) -> set[str]:
@@ -96,6 +104,14 @@ def listed_segments(ids: Collection[str], labels: Path | None) -> set[str]:
         for entry in read_table(labels).entries
         if span_of(entry.name) and (id_ := finder.find(entry.name))
     }
+
+
+def listed_rates(ids: Collection[str], labels: Path | None) -> dict[str, float]:
+    """By recording id, the frames a second that a table's times and frame numbers give."""
+    if labels is None or labels.is_dir():
+        return {}
+    finder = VideoFinder(ids)
+    return {id_: rate for name, rate in read_table(labels).rates.items() if (id_ := finder.find(name))}
 
 
 def listed_ids(ids: Collection[str], labels: Path, *, allow_missing: bool = False) -> list[str]:
@@ -149,8 +165,7 @@ def _locate(
                     f"The video {id_!r} is listed twice, with the {field}s {first!r} and {second!r}. "
                     "Keep one of the two rows."
                 )
-        by_name_and_content = [id_, ids[id_]] if span_of(id_) else [id_]
-        for key in map(recording_of, by_name_and_content):
+        for key in [recording_of(id_), file_hash(ids[id_])] if span_of(id_) else [id_]:
             if (side := sides.setdefault(key, entry.side)) != entry.side:
                 raise ActrecError(
                     f"The recording {recording_of(id_)!r} has segments in both {side} and {entry.side}, "
@@ -179,13 +194,26 @@ def _refuse_missing(
 
 
 def _examples(
-    videos: Mapping[str, str], found: dict[str, Entry], side: Side | None = None
+    videos: Mapping[str, str], found: dict[str, Entry], copies: Mapping[str, str], side: Side | None = None
 ) -> tuple[Example, ...]:
     return tuple(
-        Example(id_, entry.label, entry.group or source_of(id_) or recording_of(id_), videos[id_])
+        Example(
+            id_,
+            entry.label,
+            entry.group or source_of(id_) or recording_of(id_),
+            videos[id_],
+            copies.get(id_) or copies.get(recording_of(id_), ""),
+        )
         for id_, entry in sorted(found.items())
         if side in (None, entry.side)
     )
+
+
+def _overlap(seen: Collection[Example], test: Collection[Example]) -> tuple[int, int]:
+    """How many test videos have a copy among those seen, and how many groups the two share."""
+    files, sets = {file_hash(e.content_hash) for e in seen}, {e.copy_of or e.id for e in seen}
+    duplicates = sum(file_hash(e.content_hash) in files or (e.copy_of or e.id) in sets for e in test)
+    return duplicates, len({e.group.casefold() for e in seen} & {e.group.casefold() for e in test})
 
 
 def _classes(listing: Listing, train: Iterable[Example], others: Iterable[Example]) -> tuple[str, ...]:

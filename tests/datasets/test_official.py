@@ -55,7 +55,7 @@ def test_every_hmdb51_name_gives_its_source(hmdb):
 
 def test_ucf101_as_frame_folders_without_class_folders(ucf):
     videos = {"jpegs/" + id_.split("/")[1].removesuffix(".avi"): id_ for id_ in ucf[0]}
-    examples, given, _ = vars(labelled_examples(videos, ucf[1])).values()
+    examples, given, *_ = vars(labelled_examples(videos, ucf[1])).values()
     assert (len(examples), given) == (3783, True)
     assert all(example.content_hash.startswith(f"{example.label}/") for example in examples)
 
