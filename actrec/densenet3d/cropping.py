@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from actrec.video import read_clips
+from actrec.video import Video, read_clips
 
 CLIP_FRAMES = 16
 CLIP_FPS = 25
@@ -36,10 +36,10 @@ def scoring_crops(max_zoom: float, clips: int) -> list[Crop]:
     return [Crop(start=(number + 0.5) / clips, zoom=zoom) for number, zoom in enumerate(zooms)]
 
 
-def cut(path: Path, size: int, crops: Sequence[Crop]) -> np.ndarray:
+def cut(video: Path | Video, size: int, crops: Sequence[Crop]) -> np.ndarray:
     """uint8 RGB (clips, 16, size, size, 3), with one window for all frames of a clip."""
     clips, wanted = [], [(crop.start, round(size * crop.zoom)) for crop in crops]
-    for crop, clip in zip(crops, read_clips(path, wanted, length=CLIP_FRAMES, fps=CLIP_FPS), strict=True):
+    for crop, clip in zip(crops, read_clips(video, wanted, length=CLIP_FRAMES, fps=CLIP_FPS), strict=True):
         top, left = round(crop.top * (clip.shape[1] - size)), round(crop.left * (clip.shape[2] - size))
         clips.append(clip[:, top : top + size, left : left + size])
     return np.stack(clips)

@@ -1,17 +1,31 @@
 """Finding videos, decoding them and choosing their frames. Nothing here imports torch."""
 
 from actrec.video.decord import require_decoder
-from actrec.video.files import content_hash, find_videos, paths_of, quick_stamp, split_path, stamp
+from actrec.video.files import (
+    Found,
+    content_hash,
+    find_videos,
+    paths_of,
+    quick_stamp,
+    scan_folder,
+    split_path,
+    stamp,
+)
 from actrec.video.pool import DecodePool
+from actrec.video.rates import Video, require_rate
 from actrec.video.reading import duration_s, read_clips, read_frames
 from actrec.video.sampling import STEPS
+from actrec.video.source import RULES
 from actrec.video.views import Frames, Sampled, View, sample_views
 
 __all__ = [
+    "RULES",
     "STEPS",
     "DecodePool",
+    "Found",
     "Frames",
     "Sampled",
+    "Video",
     "View",
     "content_hash",
     "duration_s",
@@ -21,7 +35,9 @@ __all__ = [
     "read_clips",
     "read_frames",
     "require_decoder",
+    "require_rate",
     "sample_views",
+    "scan_folder",
     "split_path",
     "stamp",
 ]

@@ -13,10 +13,10 @@ from av.stream import Disposition
 
 from actrec.errors import VideoError
 from actrec.video.limits import MAX_FRAME_PIXELS, MAX_FRAMES
+from actrec.video.rates import NOMINAL_FPS
 from actrec.video.sampling import SECOND_US
 from actrec.video.worker import beat
 
-DEFAULT_FPS = 25
 DECODER_OPTIONS: dict[str, Any] = {"max_pixels": str(MAX_FRAME_PIXELS)}
 
 # Only formats that hold their own data. Playlists and scripts (hls, dash, concat) name other files.
@@ -26,8 +26,6 @@ _FORMATS = (
     "h264,hevc,m4v,mpegvideo,mjpeg,jpeg_pipe,obu,mp3,wav,flac,aac"
 )
 _OPEN: dict[str, Any] = {"container_options": {"format_whitelist": _FORMATS, "protocol_whitelist": "file"}}
-if int(av.__version__.split(".")[0]) < 19:
-    _OPEN["metadata_errors"] = "ignore"
 
 # In these, each packet is one frame with its true timestamp, and a key frame resets the decoder.
 _SEEKABLE_FORMATS = frozenset({"mov", "matroska"})
@@ -138,7 +136,7 @@ def scan(container: InputContainer, stream: av.VideoStream) -> PacketIndex:
     pts = np.unique(stamps)
     # The clock restarts where files were joined end to end.
     if latest is None or restarts or len(pts) < frame_count or not stream.time_base:
-        edges_us = even_edges_us(frame_count, float(stream.guessed_rate or DEFAULT_FPS))
+        edges_us = even_edges_us(frame_count, float(stream.guessed_rate or NOMINAL_FPS))
         return PacketIndex(edges_us=edges_us, pts=pts[:0], key_frames=pts[:0])
     last_duration = latest[1] or (pts[-1] - pts[0]) / max(frame_count - 1, 1)
     edges = np.append(pts, pts[-1] + last_duration) - pts[0]

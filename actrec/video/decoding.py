@@ -29,7 +29,8 @@ class VideoFile(FrameSource):
     place, so that an index stays a time, and it is for each segment to judge the damage.
     """
 
-    def __init__(self, path: Path, recording: PacketIndex | None = None) -> None:
+    def __init__(self, path: Path, source_fps: float | None, recording: PacketIndex | None = None) -> None:
+        self.source_fps = source_fps
         self._path, self._is_recording = path, recording is not None
         self._cursor: _Cursor | None = None
         self._container, self._stream = open_stream(path)

@@ -18,6 +18,8 @@ class Excerpt(FrameSource):
     """The frames that start within the span or, if none does, the one on screen."""
 
     def __init__(self, recording: FrameSource, span: Span) -> None:
+        recording.require_clock()
+        self.states_rate, self.source_fps = recording.states_rate, recording.source_fps
         self._recording, self._span, self.display = recording, span, recording.display
         self._locate()
 

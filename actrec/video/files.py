@@ -3,30 +3,44 @@
 import hashlib
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from actrec.errors import ActrecError, VideoError
 from actrec.segments import Span, fragment_of, recording_of, span_of
 from actrec.suffixes import VIDEO_SUFFIXES
 
-_LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"})
+_LITTER = frozenset({
+    "__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found",
+    "thumbs.db", "desktop.ini",
+})  # fmt: skip
 _FRAME_NAME = re.compile(r"(.*?)([0-9]+)(\D*)\.(?:jpe?g|png)", re.IGNORECASE)
 
 
+class Found(NamedTuple):
+    videos: dict[str, Path]  # by id, and sorted by it
+    passed_over: dict[str, int]  # how many other files have each lower-case ending; "" stands for none
+
+
 def find_videos(root: Path) -> dict[str, Path]:
-    """Every video below `root`, by id and sorted by it.
+    return scan_folder(root).videos
+
+
+def scan_folder(root: Path) -> Found:
+    """Every video below `root`, and what else is there, litter aside.
 
     An id is the path below `root`, with `/`. A byte of a name that is not UTF-8 appears in it as `\\xe9`.
     """
     if not root.is_dir():
         cause = "is not a folder" if root.exists() else "does not exist"
         raise ActrecError(f"{printable(root)} {cause}; give the folder that holds the videos")
+    passed_over = Counter[str]()
     videos = {
         printable(path.relative_to(root).as_posix()): path
-        for path in _walk(root, frozenset())
+        for path in _walk(root, frozenset(), passed_over)
         if path != root
     }
     if not videos:
@@ -34,7 +48,7 @@ def find_videos(root: Path) -> dict[str, Path]:
             f"{printable(root)} holds no readable videos; expected files such as run/clip.mp4, "
             "or a folder of numbered JPEG or PNG frames for each video"
         )
-    return dict(sorted(videos.items()))
+    return Found(dict(sorted(videos.items())), dict(passed_over.most_common()))
 
 
 def paths_of(ids: Iterable[str], found: Mapping[str, Path]) -> dict[str, Path]:
@@ -52,12 +66,12 @@ def split_path(path: Path) -> tuple[Path, Span | None]:
     return (Path(recording_of(str(path))), span) if span and not os.path.lexists(path) else (path, None)
 
 
-def _walk(folder: Path, ancestors: frozenset[Path]) -> list[Path]:
+def _walk(folder: Path, ancestors: frozenset[Path], passed_over: Counter[str]) -> list[Path]:
     """The videos in and below `folder`. What cannot be opened is listed too, so that it fails by name."""
     real = folder.resolve()
     if real in ancestors:
         return []
-    videos = []
+    videos, others = [], set()
     try:
         entries = _visible(folder)
         for entry in entries:
@@ -65,18 +79,27 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> list[Path]:
             if entry.is_symlink() and not path.exists():
                 if path.suffix.lower() in VIDEO_SUFFIXES or not path.suffix:
                     videos.append(path)
+                else:
+                    others.add(entry.name)
             elif entry.is_dir():
-                videos += _walk(path, ancestors | {real})
+                videos += _walk(path, ancestors | {real}, passed_over)
             elif path.suffix.lower() in VIDEO_SUFFIXES:
                 videos.append(path)
+            else:
+                others.add(entry.name)
     except OSError:
         return [*videos, folder]
-    return videos or ([folder] if len(_frame_names(entries)) > 1 else [])
+    if not videos and len(frames := _frame_names(entries)) > 1:
+        videos, others = [folder], others.difference(frames)
+    passed_over.update(printable(Path(name).suffix.lower()) for name in sorted(others))
+    return videos
 
 
 def _visible(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        return [entry for entry in entries if not entry.name.startswith(".") and entry.name not in _LITTER]
+        return [
+            entry for entry in entries if not entry.name.startswith(".") and entry.name.lower() not in _LITTER
+        ]
 
 
 def _frame_names(entries: list[os.DirEntry[str]]) -> list[str]:

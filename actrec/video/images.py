@@ -6,17 +6,20 @@ from pathlib import Path
 import av
 
 from actrec.errors import VideoError
-from actrec.video.container import DECODER_OPTIONS, DEFAULT_FPS, even_edges_us
+from actrec.video.container import DECODER_OPTIONS, even_edges_us
 from actrec.video.display import Display
 from actrec.video.files import printable
+from actrec.video.rates import NOMINAL_FPS
 from actrec.video.source import FrameSource, Picked
 from actrec.video.worker import beat
 
 
 class Images(FrameSource):
-    def __init__(self, files: list[Path]) -> None:
-        self._files = files
-        self.edges_us = even_edges_us(len(files), DEFAULT_FPS)
+    states_rate = False
+
+    def __init__(self, files: list[Path], source_fps: float | None) -> None:
+        self._files, self.source_fps = files, source_fps
+        self.edges_us = even_edges_us(len(files), source_fps or NOMINAL_FPS)
         self.display = Display.of(_read_image(files[0]), 1)
 
     def frames(self) -> Iterator[av.VideoFrame]:

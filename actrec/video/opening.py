@@ -14,6 +14,7 @@ from actrec.video.decord import ByDecord
 from actrec.video.excerpt import Excerpt
 from actrec.video.files import os_errors, quick_stamp, split_path, video_files
 from actrec.video.images import Images
+from actrec.video.rates import Video
 from actrec.video.source import FrameSource
 
 type _Version = tuple[Path, tuple[int, int]]
@@ -23,33 +24,36 @@ _left_open: list[tuple[_Version, FrameSource]] = []
 
 
 @contextmanager
-def open_source(path: Path, decoder: str = "pyav") -> Iterator[FrameSource]:
+def open_source(video: Path | Video, decoder: str = "pyav") -> Iterator[FrameSource]:
     """Open a video. While it is open, failures of FFmpeg or the file system become `VideoError`."""
+    path, source_fps = video if isinstance(video, Video) else Video(video)
     path, span = split_path(path)
     with os_errors():
         try:
             if span:
-                with _recording(path) as recording:
+                with _recording(path, source_fps) as recording:
                     yield Excerpt(recording, span)
             elif path.is_dir():
-                yield Images(video_files(path))
+                yield Images(video_files(path), source_fps)
             else:
-                with closing(VideoFile(video_files(path)[0])) as file:
+                with closing(VideoFile(video_files(path)[0], source_fps)) as file:
                     yield ByDecord(path, file) if decoder == "decord" else file
         except av.FFmpegError as error:
             raise VideoError(f"cannot be decoded: {error.strerror}") from error
 
 
 @contextmanager
-def _recording(path: Path) -> Iterator[FrameSource]:
+def _recording(path: Path, source_fps: float | None) -> Iterator[FrameSource]:
     version, source = (path.absolute(), quick_stamp(path)), None  # A folder's frames are read afresh anyway.
     with suppress(IndexError):
         last, source = _left_open.pop()
-        if last != version:
+        if last != version or source.source_fps != source_fps:
             source.close()
             source = None
     source = source or (
-        Images(video_files(path)) if path.is_dir() else VideoFile(version[0], _packets(version))
+        Images(video_files(path), source_fps)
+        if path.is_dir()
+        else VideoFile(version[0], source_fps, _packets(version))
     )
     try:
         yield source

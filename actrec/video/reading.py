@@ -11,17 +11,22 @@ from actrec.errors import ActrecError, VideoError
 from actrec.video.display import Scaler
 from actrec.video.files import printable
 from actrec.video.opening import open_source
-from actrec.video.sampling import SECOND_US, fit_short_side, timed_clip
+from actrec.video.rates import Video, require_rate
+from actrec.video.sampling import fit_short_side, timed_clip
 from actrec.video.source import FrameSource
 
 
-def read_frames(path: str | Path, indices: Sequence[int] | None = None) -> np.ndarray:
+def read_frames(
+    path: str | Path, indices: Sequence[int] | None = None, *, source_fps: float | None = None
+) -> np.ndarray:
     """Frames as a player shows them: uint8 RGB, (N, H, W, 3).
 
     `indices` count from 0, in any order and with repeats. Without them, every frame is read.
+    `source_fps` is the rate of a source that states none, which a segment of it needs.
     """
+    require_rate("source_fps", source_fps)
     try:
-        with open_source(Path(path)) as source:
+        with open_source(Video(Path(path), source_fps)) as source:
             size = source.display.height, source.display.width
             if indices is None:
                 scale = Scaler(source.display, *size)
@@ -39,20 +44,23 @@ def read_frames(path: str | Path, indices: Sequence[int] | None = None) -> np.nd
         raise VideoError(f"{printable(path)}: {error}") from error.__cause__
 
 
-def duration_s(path: Path) -> float:
+def duration_s(video: Path | Video) -> float:
     """From the first frame's start to the last one's end, as the packets promise it."""
-    with open_source(path) as source:
-        return source.edges_us[-1] / SECOND_US
+    with open_source(video) as source:
+        source.require_clock()
+        return source.seconds
 
 
-def read_clips(path: Path, clips: Sequence[tuple[float, int]], *, length: int, fps: int) -> list[np.ndarray]:
+def read_clips(
+    video: Path | Video, clips: Sequence[tuple[float, int]], *, length: int, fps: int
+) -> list[np.ndarray]:
     """For each position and short side, a clip of `length` frames at `fps`: uint8 RGB, (length, H, W, 3).
 
     A position of 0 is the first start and 1 the last that fits. A video shorter than a clip loops.
     """
     if outside := [position for position, _ in clips if not 0 <= position <= 1]:
         raise ActrecError(f"A clip's position is {outside[0]}. Give one between 0 and 1.")
-    with open_source(path) as source:
+    with open_source(video) as source:
         height, width = source.display.height, source.display.width
         while True:
             wanted = [

@@ -37,8 +37,22 @@ def timed_clip(edges_us: Sequence[int], position: float, length: int, fps: int) 
     Frame i is shown from `edges_us[i]` to `edges_us[i + 1]`, and the first edge is 0.
     `position` places the first tick between the start (0) and the last start that fits (1).
     """
-    tick_count = max((edges_us[-1] * fps + SECOND_US // 2) // SECOND_US, 1)
-    ticks = looped(round(position * max(tick_count - length, 0)), length, tick_count)
+    count = _tick_count(edges_us, fps)
+    return _on_screen(edges_us, looped(round(position * max(count - length, 0)), length, count), fps)
+
+
+def timed_steps(edges_us: Sequence[int], clip_length: int, fps: float) -> list[list[int]]:
+    """Like `step_frames`, over the ticks of an `fps` clock: the frame on screen at each."""
+    return [
+        _on_screen(edges_us, ticks, fps) for ticks in step_frames(_tick_count(edges_us, fps), clip_length)
+    ]
+
+
+def _tick_count(edges_us: Sequence[int], fps: float) -> int:
+    return max(int((edges_us[-1] * fps + SECOND_US // 2) // SECOND_US), 1)
+
+
+def _on_screen(edges_us: Sequence[int], ticks: list[int], fps: float) -> list[int]:
     frame_count = len(edges_us) - 1
     return [
         bisect_right(edges_us, tick * SECOND_US // fps + ROUNDING_US, hi=frame_count) - 1 for tick in ticks

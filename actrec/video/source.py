@@ -8,8 +8,10 @@ import av
 from actrec.errors import VideoError
 from actrec.video.display import Display
 from actrec.video.limits import MAX_DAMAGED_SHARE
-from actrec.video.sampling import segment_centres
+from actrec.video.sampling import SECOND_US, segment_centres
 
+# The version of the decoding rules. It rises whenever some video comes to give other frames or pixels.
+RULES = 2
 _LONG_FRAMES = 1000
 
 type Picked = Iterator[tuple[int, av.VideoFrame]]
@@ -20,12 +22,23 @@ class FrameSource(ABC):
 
     display: Display
     edges_us: Sequence[int]  # when each frame starts, then when the last ends
+    states_rate = True
+    source_fps: float | None = None  # the rate given, for a source that states none
     damaged_frames = 0
     broken: Collection[int] = ()  # of the frames read so far, those that were lost or are corrupt
 
     @property
     def frame_count(self) -> int:
         return len(self.edges_us) - 1
+
+    @property
+    def seconds(self) -> float:
+        return self.edges_us[-1] / SECOND_US
+
+    def require_clock(self) -> None:
+        """Refuse to count in seconds at a rate that is only nominal."""
+        if not self.states_rate and self.source_fps is None:
+            raise VideoError("it states no frame rate, so it has no times; give the rate with --source-fps")
 
     @abstractmethod
     def frames(self) -> Iterator[av.VideoFrame]:

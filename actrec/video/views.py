@@ -9,7 +9,8 @@ import numpy as np
 
 from actrec.video.display import Scaler
 from actrec.video.opening import open_source
-from actrec.video.sampling import fit_short_side, step_frames
+from actrec.video.rates import Video
+from actrec.video.sampling import fit_short_side, step_frames, timed_steps
 from actrec.video.source import FrameSource
 
 
@@ -21,6 +22,7 @@ class View:
     crop: bool  # False: squashed to a square. True: short side scaled to `size`, then centre-cropped
     clip_length: int  # 1: the centres of 16 segments. More: 16 clips of that many frames
     margin: int = 0  # With `crop`, the short side is scaled to this much more than `size`
+    fps: float | None = None  # If given, a clip is the frames on screen at successive ticks of this clock
 
     @property
     def resize(self) -> str:
@@ -44,11 +46,15 @@ class Sampled:
     frames: dict[View, Frames]
     frame_count: int
     damaged_frames: int
+    seconds: float  # at the nominal rate, for a source that has no other
+    frame_rate: float  # the mean
+    states_rate: bool  # whether the source has a rate of its own
+    rules: int  # the earliest version of the decoding rules that gives these frames and pixels
 
 
-def sample_views(path: Path, views: Sequence[View], decoder: str = "pyav") -> Sampled:
+def sample_views(video: Path | Video, views: Sequence[View], decoder: str = "pyav") -> Sampled:
     """Decode a video, learn its real length, and keep the frames of each view."""
-    with open_source(path, decoder) as source:
+    with open_source(video, decoder) as source:
         estimate = source.frame_count
         sampled = _sample(source, views)
         return sampled if sampled.frame_count == estimate else _sample(source, views)
@@ -64,12 +70,20 @@ def _sample(source: FrameSource, views: Sequence[View]) -> Sampled:
         frames={view: collector.frames for view, collector in collectors.items()},
         frame_count=source.frame_count,
         damaged_frames=source.damaged_frames,
+        seconds=source.seconds,
+        frame_rate=source.frame_count / source.seconds,
+        states_rate=source.states_rate,
+        rules=1,
     )
 
 
 class _Collector:
     def __init__(self, source: FrameSource, view: View) -> None:
-        steps = np.array(step_frames(source.frame_count, view.clip_length))
+        if view.fps is None:
+            steps = np.array(step_frames(source.frame_count, view.clip_length))
+        else:
+            source.require_clock()
+            steps = np.array(timed_steps(source.edges_us, view.clip_length, view.fps))
         wanted, size, display = np.unique(steps), view.size, source.display
         height, width = (
             fit_short_side(display.height, display.width, size + view.margin) if view.crop else (size, size)

@@ -7,7 +7,7 @@ import av
 import pytest
 
 from actrec.errors import VideoError
-from actrec.video import View, container, opening, read_clips, read_frames, sample_views
+from actrec.video import Video, View, container, opening, read_clips, read_frames, sample_views
 from actrec.video.sampling import step_frames
 from tests.synth import frame_numbers, numbered_frames, write_images, write_video
 
@@ -25,7 +25,7 @@ def recording(path, count=200):
 
 
 def shown(path):
-    frames = sample_views(Path(path), [VIEW]).frames[VIEW]
+    frames = sample_views(Video(Path(path), 25), [VIEW]).frames[VIEW]
     return frame_numbers(frames.pixels[frames.index])
 
 
@@ -51,9 +51,9 @@ def test_a_segment_is_its_frames_in_any_order_of_reading(tmp_path, name):
     spans = {"4,6": (100, 150), "0,1.01": (0, 26), "7.5": (188, 200), "6,7": (150, 175), "7,8.9": (175, 200)}
     for fragment, (first, stop) in (spans | {"2.01,2.02": (50, 51)}).items():
         segment = Path(f"{path}#t={fragment}")
-        assert frame_numbers(read_frames(segment)) == list(range(first, stop))
+        assert frame_numbers(read_frames(segment, source_fps=25)) == list(range(first, stop))
         assert shown(segment) == [[first + i for i in clip] for clip in step_frames(stop - first, 4)]
-        assert frame_numbers(read_clips(segment, [(1, 48)], length=4, fps=25)[0][-1]) == stop - 1
+        assert frame_numbers(read_clips(Video(segment, 25), [(1, 48)], length=4, fps=25)[0][-1]) == stop - 1
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.avi"])
