@@ -12,13 +12,14 @@ from actrec.video.files import (
     stamp,
 )
 from actrec.video.pool import DecodePool
-from actrec.video.rates import Video, require_rate
+from actrec.video.rates import DEFAULT_FPS, Video, require_rate
 from actrec.video.reading import duration_s, read_clips, read_frames
 from actrec.video.sampling import STEPS
 from actrec.video.source import RULES
 from actrec.video.views import Frames, Sampled, View, sample_views
 
 __all__ = [
+    "DEFAULT_FPS",
     "RULES",
     "STEPS",
     "DecodePool",

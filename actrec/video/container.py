@@ -13,7 +13,7 @@ from av.stream import Disposition
 
 from actrec.errors import VideoError
 from actrec.video.limits import MAX_FRAME_PIXELS, MAX_FRAMES
-from actrec.video.rates import NOMINAL_FPS
+from actrec.video.rates import DEFAULT_FPS
 from actrec.video.sampling import SECOND_US
 from actrec.video.worker import beat
 
@@ -136,7 +136,7 @@ def scan(container: InputContainer, stream: av.VideoStream) -> PacketIndex:
     pts = np.unique(stamps)
     # The clock restarts where files were joined end to end.
     if latest is None or restarts or len(pts) < frame_count or not stream.time_base:
-        edges_us = even_edges_us(frame_count, float(stream.guessed_rate or NOMINAL_FPS))
+        edges_us = even_edges_us(frame_count, float(stream.guessed_rate or DEFAULT_FPS))
         return PacketIndex(edges_us=edges_us, pts=pts[:0], key_frames=pts[:0])
     last_duration = latest[1] or (pts[-1] - pts[0]) / max(frame_count - 1, 1)
     edges = np.append(pts, pts[-1] + last_duration) - pts[0]

@@ -9,7 +9,7 @@ from actrec.errors import VideoError
 from actrec.video.container import DECODER_OPTIONS, even_edges_us
 from actrec.video.display import Display
 from actrec.video.files import printable
-from actrec.video.rates import NOMINAL_FPS
+from actrec.video.rates import DEFAULT_FPS
 from actrec.video.source import FrameSource, Picked
 from actrec.video.worker import beat
 
@@ -19,7 +19,7 @@ class Images(FrameSource):
 
     def __init__(self, files: list[Path], source_fps: float | None) -> None:
         self._files, self.source_fps = files, source_fps
-        self.edges_us = even_edges_us(len(files), source_fps or NOMINAL_FPS)
+        self.edges_us = even_edges_us(len(files), source_fps or DEFAULT_FPS)
         self.display = Display.of(_read_image(files[0]), 1)
 
     def frames(self) -> Iterator[av.VideoFrame]:

@@ -7,7 +7,7 @@ from actrec.errors import ActrecError
 from actrec.video.limits import MAX_FPS, MIN_FPS
 
 # At which a source with no rate is read as a whole clip.
-NOMINAL_FPS = 25
+DEFAULT_FPS = 25
 
 
 class Video(NamedTuple):
