@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,12 +11,18 @@ _KEEPING = {_M_TRIM_THRESHOLD: -1, _M_TOP_PAD: 2**26, _M_MMAP_THRESHOLD: 2**25, 
 # glibc cannot be asked for its settings. These are the ones that it reaches by itself once tensors are freed.
 _USUAL = {_M_TRIM_THRESHOLD: 2**26, _M_TOP_PAD: 2**17, _M_MMAP_THRESHOLD: 2**25, _M_MMAP_MAX: 2**16}
 _users: list[None] = []
+_allowed = threading.Event()
+
+
+def allow_malloc_tuning() -> None:
+    """For a process that is actrec's own. malloc's settings hold for all of it, and cannot be put back."""
+    _allowed.set()
 
 
 @contextmanager
 def reusing_memory() -> Iterator[None]:
     """Faulting the same pages in again at every step can take a third of its time on a CPU."""
-    if platform.libc_ver()[0] != "glibc":
+    if not _allowed.is_set() or platform.libc_ver()[0] != "glibc":
         yield
         return
     libc = ctypes.CDLL(None)

@@ -16,7 +16,7 @@ import actrec
 from actrec.extract.backbones import BACKBONES
 from actrec.extract.encoder import Encoder, load_networks
 from actrec.hardware import choose_hardware
-from actrec.memory import reusing_memory
+from actrec.memory import allow_malloc_tuning, reusing_memory
 from actrec.video import sample_views
 from benchmarks.checkpoints import write_checkpoint
 from benchmarks.compare import measure
@@ -78,6 +78,7 @@ def resume(work: Path) -> None:
 
 
 if __name__ == "__main__":
+    allow_malloc_tuning()
     jobs = {job.__name__: job for job in (backbones, predict, resume)}
     for name in sys.argv[1:] or jobs:
         with tempfile.TemporaryDirectory() as folder:

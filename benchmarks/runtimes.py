@@ -23,7 +23,7 @@ from actrec.extract.backbones import BACKBONES, PRESETS
 from actrec.extract.encoder import Encoder, load_networks
 from actrec.extract.tuning import probe_pixels
 from actrec.hardware import choose_hardware
-from actrec.memory import reusing_memory
+from actrec.memory import allow_malloc_tuning, reusing_memory
 from actrec.threads import side_by_side
 from actrec.video import STEPS
 from benchmarks.checkpoints import write_paper_checkpoints
@@ -94,4 +94,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    allow_malloc_tuning()
     main()

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from actrec.memory import reusing_memory
+from actrec.memory import allow_malloc_tuning, reusing_memory
 
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
 SIZE = 2**28
@@ -28,10 +28,24 @@ def observe():
     print(held - psutil.Process().memory_info().rss, inside, faults_of_a_large_block())
 
 
+def in_a_new_process(code):
+    """What malloc does depends on everything that it has done before."""
+    command = [sys.executable, "-c", f"from tests.test_memory import *; {code}"]
+    return map(int, subprocess.check_output(command, cwd=Path(__file__).parents[1]).split())
+
+
+def observe_tuned():
+    allow_malloc_tuning()
+    observe()
+
+
 def test_freed_memory_is_reused_inside_and_handed_back_afterwards():
-    """In a new process, as what malloc does depends on everything that it has done before."""
-    command = [sys.executable, "-c", "from tests.test_memory import observe; observe()"]
-    output = subprocess.check_output(command, cwd=Path(__file__).parents[1])
-    handed_back, inside, outside = map(int, output.split())
+    handed_back, inside, outside = in_a_new_process("observe_tuned()")
     assert handed_back > SIZE / 2
     assert inside < outside / 10
+
+
+def test_malloc_is_left_alone_unless_that_was_allowed():
+    handed_back, inside, outside = in_a_new_process("observe()")
+    assert handed_back < SIZE / 2
+    assert inside > outside / 10

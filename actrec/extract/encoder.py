@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from actrec.downloads import fetch, weights_file
-from actrec.errors import ActrecError
+from actrec.errors import ActrecError, is_out_of_memory
 from actrec.extract.backbones import Backbone
-from actrec.extract.tuning import probe_pixels, tune
+from actrec.extract.tuning import precision_of, probe_pixels, tune
 from actrec.hardware import Hardware
 from actrec.pixels import normalise
 from actrec.progress import log
@@ -52,10 +52,24 @@ class Encoder:
             name = self.backbone.name
             raise ActrecError(f"{self._weights} does not fit {name}: {error}. Give {name}'s file.") from error
 
+    @property
+    def precision(self) -> str:
+        """The coarsest type in which the network computes, such as "int8". Asking loads the network."""
+        load_networks([self])
+        assert self.network
+        return precision_of(self.network)
+
+    def precision_for(self, frames: Frames) -> str:
+        """The same for one video."""
+        return "float32" if self._is_faint(frames) else self.precision
+
+    def _is_faint(self, frames: Frames) -> bool:
+        return self.hardware.adapts and _contrast(frames) < _LEAST_CONTRAST
+
     def __call__(self, videos: Sequence[Frames]) -> np.ndarray:
         """Float16 features, one row a video. Under `auto` precision, a nearly blank video runs in fp32."""
         rows = np.empty((len(videos), *self.spec.shape), np.float16)
-        faint = np.array([self.hardware.adapts and _contrast(frames) < _LEAST_CONTRAST for frames in videos])
+        faint = np.array([self._is_faint(frames) for frames in videos])
         for chosen in np.flatnonzero(~faint), np.flatnonzero(faint):
             if len(chosen):
                 encoder = self._in_fp32 if faint[chosen[0]] else self
@@ -76,8 +90,8 @@ class Encoder:
                 return np.concatenate(
                     [self._encode(videos[i : i + at_once]) for i in range(0, len(videos), at_once)]
                 )
-            except torch.OutOfMemoryError:
-                if at_once == 1:
+            except Exception as error:
+                if at_once == 1 or not is_out_of_memory(error):
                     raise
             self._videos_a_pass = at_once // 2
             log.warning("Out of memory: %s now takes %d videos at a time.", self.spec.name, at_once // 2)

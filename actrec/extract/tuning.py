@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from actrec.extract.kernels import Seen, kernel_for
+from actrec.extract.kernels import Int8, Packed, Seen, kernel_for
 from actrec.extract.layers import Layer
 from actrec.hardware import Hardware
 from actrec.video import View
@@ -63,6 +63,15 @@ def tune(network: nn.Module, hardware: Hardware, probe: Tensor, steps: int) -> n
             fit(name, int8=False)
         in_int8, leaving = in_int8[leaving:], 3 * leaving
     return network
+
+
+def precision_of(network: nn.Module) -> str:
+    """The coarsest type in which any of its layers multiplies."""
+    if any(isinstance(module, Int8) for module in network.modules()):
+        return "int8"
+    packed = (module for module in network.modules() if isinstance(module, Packed))
+    dtypes = {part.dtype for part in (*packed, *network.parameters()) if part.dtype.is_floating_point}
+    return str(min(dtypes, key=lambda dtype: dtype.itemsize, default=torch.float32)).removeprefix("torch.")
 
 
 def _dtype(module: nn.Module, hardware: Hardware) -> torch.dtype:

@@ -12,7 +12,7 @@ from actrec.extract.backbones import BACKBONES, find_backbone
 from actrec.extract.encoder import Encoder
 from actrec.extract.kernels import Int8, Packed, Seen, kernel_for
 from actrec.extract.layers import Layer
-from actrec.extract.tuning import probe_pixels, tune
+from actrec.extract.tuning import precision_of, probe_pixels, tune
 from actrec.hardware import choose_hardware
 from actrec.threads import side_by_side
 from actrec.video import Frames, sample_views
@@ -88,14 +88,16 @@ def test_weights_that_do_not_bear_int8_leave_it_from_the_front():
     assert in_int8(tune(chain(torch.eye(32)), hardware, probe, 2)) == [True] * 4
     tuned = tune(chain(differences), hardware, probe, 2)
     assert in_int8(tuned) == [False, True, True, True]
+    assert precision_of(tuned) == "int8"
     assert cosine(tuned(probe), chain(differences)(probe)) > 0.999
 
 
 @needs_int8
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_a_named_precision_rules_out_int8(precision):
+@pytest.mark.parametrize(("precision", "name"), [("fp32", "float32"), ("bf16", "bfloat16")])
+def test_a_named_precision_rules_out_int8(precision, name):
     tuned = tune(chain(torch.eye(32)), choose_hardware("cpu", precision), torch.randn(4, 9, 32), 2)
     assert not any(in_int8(tuned))
+    assert precision_of(tuned) == name
 
 
 def test_weights_that_are_no_numbers_give_no_numbers():
@@ -115,6 +117,8 @@ def test_the_default_precision_stays_close_to_fp32_on_real_weights(name, shared)
     plain, steps = encoder.plain_network(), slice(None, None, 1 if name == "xclip" else 5)
     for frames, found in zip(videos, encoder(videos), strict=True):
         assert cosine(found[steps], plain(encoder.inputs(torch.from_numpy(frames.pixels[steps])))) > 0.995
+    assert [encoder.precision_for(frames) for frames in videos[:2]] == [encoder.precision, "float32"]
+    assert (encoder.precision == "int8") == (encoder.hardware.int8 and name in ("resnet50", "xclip"))
 
 
 @pytest.mark.parametrize("name", ["resnet152", "resnext101", "resnext101-64f"])
