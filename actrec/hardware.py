@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from actrec.errors import ActrecError, require_choice
+from actrec.errors import ActrecError, is_out_of_memory, require_choice
+from actrec.progress import log
 from actrec.team import Team, join_team, launched
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -80,16 +81,41 @@ def choose_hardware(device: str = "auto", precision: str = "auto", *, shared: bo
 
 
 def _device(name: str) -> torch.device:
-    present = [f"cuda:{index}" for index in range(torch.cuda.device_count() * torch.cuda.is_available())]
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() * torch.cuda.is_available())]
+    others = ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    if name == "auto" and not launched():
+        return torch.device(next(filter(_is_usable, gpus), others[0]))
+    # Ranks cannot each fall back by themselves: all need the same kind of device.
     own = f"cuda:{os.environ['LOCAL_RANK'] if launched() else 0}"
-    best = own if present else "mps" if torch.backends.mps.is_available() and not launched() else "cpu"
-    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
-    wanted = {"auto": best, "cuda": own}.get(name, name)
-    if wanted == own and wanted not in present and launched():
+    wanted = {"auto": own if gpus else "cpu", "cuda": own}.get(name, name)
+    if wanted == own and wanted not in gpus and launched():
         raise ActrecError(f"There is no {own} for this rank. Give --nproc-per-node the number of GPUs.")
-    if wanted not in present:
+    if wanted not in (present := gpus + others):
         raise ActrecError(f"There is no device {name!r} here. Give --device one of: {', '.join(present)}.")
+    if wanted in gpus and (fault := _fault_of(wanted)):
+        raise ActrecError(f"{fault}, or give --device cpu.")
     return torch.device(wanted)
+
+
+def _is_usable(gpu: str) -> bool:
+    if fault := _fault_of(gpu):
+        log.warning("%s. Going on without it.", fault)
+    return not fault
+
+
+def _fault_of(gpu: str) -> str | None:
+    """torch lists every GPU that the driver sees, even one that it was built without kernels for."""
+    try:
+        torch.ones(1, device=gpu).item()
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise
+        cause = str(error).partition("\n")[0]
+        return (
+            f"torch {torch.__version__} cannot run on {gpu} ({cause}). "
+            "Install a build for that GPU from pytorch.org"
+        )
+    return None
 
 
 def _native_dtype(device: torch.device) -> torch.dtype:
