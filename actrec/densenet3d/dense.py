@@ -73,7 +73,7 @@ class _Whole(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad_NC: Tensor) -> tuple[Tensor, None]:
         table, ctx.table = ctx.table, None
-        table.grad = grad_NC.contiguous()  # The norm or the gates after the block made it, for this alone.
+        table.grad = grad_NC.clone(memory_format=torch.contiguous_format)  # The readers add to it.
         return grad_NC.new_empty(0), None
 
 

@@ -116,6 +116,7 @@ class ClipClassifier(nn.Module):
             # The stem and first block find edges and textures, and are half of the backward pass.
             self.features[:3].requires_grad_(False)
         self.dropout, self.head = nn.Dropout(config.dropout), nn.Linear(width, classes)
+        self.train()
 
     def train(self, mode: bool = True) -> Self:
         """From ImageNet, batch norms keep their statistics: those of eight videos are far too noisy."""

@@ -101,6 +101,22 @@ def test_the_dense_block_matches_a_plain_one(training, depth, monkeypatch):
         torch.testing.assert_close(block.state_dict(), plain.state_dict())
 
 
+def test_the_dense_block_leaves_its_callers_gradient_alone():
+    output = DenseBlock(6, 4, 3)(torch.randn(2, 6, 2, 5, 4, requires_grad=True))
+    given = torch.ones_like(output)
+    output.backward(given)
+    assert torch.equal(given, torch.ones_like(output))
+
+
+@pytest.mark.parametrize("init", ["imagenet", "none"])
+def test_a_new_network_moves_its_batch_statistics_only_if_they_are_not_imagenets(init):
+    network = build(growth=32, init=init)
+    before = copy.deepcopy(network.state_dict())
+    network(clips(2, 32))
+    unmoved = all(torch.equal(value, before[name]) for name, value in network.state_dict().items())
+    assert unmoved == (init == "imagenet") and network.dropout.training
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_dense_blocks_bf16_gradients_hold_with_batch_statistics_far_from_zero(device):
     torch.manual_seed(0)
