@@ -31,7 +31,7 @@ def fit_probe(
     regression, fits = LogisticRegression(max_iter=300, warm_start=True), []
     for trial in _INVERSE_REGULARISATIONS if val else [c or _WITHOUT_VALIDATION]:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            regression.set_params(C=trial).fit(x_train, train.labels)
+            regression.set_params(alpha=1 / trial).fit(x_train, train.labels)
         scores = score(regression.predict_proba(x_val), val.labels, val.ids) if val else None
         merit = (scores.top1, -scores.loss) if scores else ()
         fits.append((merit, trial, torch.tensor(regression.coef_), torch.tensor(regression.intercept_)))
