@@ -14,9 +14,9 @@ def test_a_loop_of_ones_own_learns_on_train_seqs_split(tmp_path):
     actrec.train_seq(store, tmp_path / "run", model="probe")
     assert [e.id for e in test.examples] == list(json.loads((tmp_path / "run/run.json").read_text())["test"])
     torch.manual_seed(0)
-    model = actrec.seq_model(train, hidden=8)
+    model = actrec.seq_model(train, hidden=8, shortcut=False)
     optimizer = torch.optim.Adam(model.parameters(), 0.02)
-    for _ in range(3):
+    for _ in range(6):
         for features, labels in DataLoader(train, 8, shuffle=True):
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(model(**features), labels).backward()

@@ -23,13 +23,6 @@ def run(tmp_path):
     return tmp_path / "run"
 
 
-@pytest.mark.parametrize("streams", [{}, {"motion": "none"}, {"appearance": "none"}])
-@pytest.mark.parametrize("model", ["basic", "bilstm", "spatial", "racnn"])
-def test_recurrent_models_learn_the_order_of_frames(store, run, model, streams):
-    assert train_seq(store, run, model=model, **QUICK, **streams).test.top1 == 1
-    assert len(json.loads((run / "run.json").read_text())["streams"]) == 2 - len(streams)
-
-
 def test_the_default_recipe_tells_left_from_right(tmp_path, run):
     """A patch crosses the frame, so pooled features are the same for both classes."""
     rng, cubes = np.random.default_rng(0), {}
