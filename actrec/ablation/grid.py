@@ -1,19 +1,22 @@
 """Which models an ablation trains on which streams, and which of them it compares."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Literal
 
 from actrec.seqmodels.models import ModelName
 
-MODELS: tuple[ModelName, ...] = "probe", "basic", "bilstm", "spatial", "racnn"
+type Row = ModelName | Literal["racnn+shortcut"]
+
+_PAPERS_ROWS: tuple[Row, ...] = "basic", "bilstm", "spatial", "racnn"
 
 
 @dataclass(frozen=True)
 class Cell:
-    """Streams go by their names in the store, or "none"."""
+    """A recurrent `model` has the shortcut only where its name says so. Streams go by name, or "none"."""
 
-    model: ModelName
+    model: Row
     appearance: str
     motion: str
 
@@ -24,16 +27,25 @@ class Cell:
     @property
     def trained_as(self) -> Cell:
         """Without a cube there are no regions to attend over, which makes `spatial` the same as `bilstm`."""
-        return (
-            Cell("bilstm", "none", self.motion)
-            if (self.model, self.appearance) == ("spatial", "none")
-            else self
-        )
+        return replace(self, model="bilstm") if (self.model, self.appearance) == ("spatial", "none") else self
+
+    @property
+    def network(self) -> ModelName:
+        return "racnn" if self.model == "racnn+shortcut" else self.model
+
+    @property
+    def shortcut(self) -> bool:
+        return self.model not in _PAPERS_ROWS
+
+    def run_name(self, recipe: str, seed: int) -> str:
+        """Named after the flags that `train-seq` needs, so a bare `racnn` is that of the recipe."""
+        removed = recipe != "paper" and not self.shortcut
+        return f"{self.network}{'-no-shortcut' * removed}-seed{seed}"
 
 
 @dataclass(frozen=True)
 class Grid:
-    """`components` is the paper's Table 3, a list of models for each input. `encoders` is its Table 2."""
+    """`components` holds the paper's Table 3, a list of models for each input. `encoders` is its Table 2."""
 
     components: list[list[Cell]]
     encoders: list[Cell]
@@ -44,15 +56,25 @@ class Grid:
 
     @property
     def pairs(self) -> list[tuple[Cell, Cell]]:
-        """Each step of Table 3, RACNN against the probe, and each encoder against the first."""
-        pairs = [pair for column in self.components for pair in (*pairwise(column), (column[0], column[-1]))]
+        """Each step of Table 3, then what earns the score, and each encoder against the first."""
+        steps: list[tuple[Row, Row]] = [*pairwise(("probe", *_PAPERS_ROWS)), ("probe", "racnn")]
+        steps += [("probe", "shortcut"), *((row, "racnn+shortcut") for row in ("shortcut", "racnn", "probe"))]
+        pairs = [
+            (rows[before], rows[after])
+            for rows in ({cell.model: cell for cell in column} for column in self.components)
+            for before, after in steps
+            if after in rows
+        ]
         pairs += [(self.encoders[0], other) for other in self.encoders[1:]]
         return [(before, after) for before, after in pairs if before.trained_as != after.trained_as]
 
 
-def make_grid(appearance: str, motion: str, other_cubes: Sequence[str]) -> Grid:
+def make_grid(appearance: str, motion: str, other_cubes: Sequence[str], recipe: str) -> Grid:
+    rows: list[Row] = ["probe", *_PAPERS_ROWS, "shortcut"]
+    if recipe != "paper":  # That recipe adds no shortcut to a recurrent model.
+        rows.append("racnn+shortcut")
     inputs = dict.fromkeys([(appearance, "none"), ("none", motion), (appearance, motion)])
     return Grid(
-        components=[[Cell(model, *pair) for model in MODELS] for pair in inputs if pair != ("none", "none")],
+        components=[[Cell(row, *pair) for row in rows] for pair in inputs if pair != ("none", "none")],
         encoders=[Cell("racnn", name, "none") for name in (appearance, *other_cubes) if name != "none"],
     )

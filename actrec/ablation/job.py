@@ -9,7 +9,7 @@ import psutil
 
 from actrec.ablation.grid import Cell, make_grid
 from actrec.ablation.results import Ablation, summarise
-from actrec.datasets import Split
+from actrec.datasets import Example, Split, cluster_numbers
 from actrec.errors import ActrecError
 from actrec.features import FeatureStore, Stream
 from actrec.files import require_ours_or_empty, write_record
@@ -56,7 +56,9 @@ def ablate(
     others = [stream for stream in names if stream.spec.kind == "appearance" and stream not in chosen]
     whole = [stream for stream in others if stream.rows.keys() >= set(videos.values())]
     kinds = {stream.spec.kind: names[stream] for stream in chosen}
-    grid = make_grid(kinds.get("appearance", "none"), kinds.get("motion", "none"), [names[s] for s in whole])
+    grid = make_grid(
+        kinds.get("appearance", "none"), kinds.get("motion", "none"), [names[s] for s in whole], recipe
+    )
     cells = list(dict.fromkeys(cell.trained_as for cell in grid.cells))
     parts = {number: split_store(features, chosen, labels, number, allow_missing) for number in splits}
     scored = {number: _scored(split, test) for number, split in parts.items()}
@@ -67,28 +69,32 @@ def ablate(
 
     def answers(cell: Cell, split: int, seed: int) -> list[float]:
         keys = [features.stream(name).spec.key for name in (cell.appearance, cell.motion) if name != "none"]
-        run = out / "runs" / f"split{split}" / "+".join(keys) / f"{cell.model}-seed{seed}"
+        run = out / "runs" / f"split{split}" / "+".join(keys) / cell.run_name(recipe, seed)
         metrics = train_seq(
             features,
             run,
             labels=labels,
             split=split,
             seed=seed,
+            model=cell.network,
+            shortcut=cell.shortcut,
+            appearance=cell.appearance,
+            motion=cell.motion,
+            hidden=None if cell.model in ("probe", "shortcut") else hidden,
             recipe=recipe,
             allow_missing=allow_missing,
             test=test,
             device=device,
             precision=precision,
-            **vars(cell),
             **({} if cell.model == "probe" else settings),
         )
         scores = metrics.test if test else metrics.val
         if scores and scores.near_chance:
             at_chance.add(f"{cell.model} on {cell.streams}")
         wrong = {mistake.video for mistake in scores.mistakes} if scores else set()
-        return [float(name not in wrong) for name in scored[split]]
+        return [float(example.id not in wrong) for example in scored[split]]
 
-    settings: dict[str, Any] = {"epochs": epochs, "lr": lr, "hidden": hidden, "batch_size": batch_size}
+    settings: dict[str, Any] = {"epochs": epochs, "lr": lr, "batch_size": batch_size}
     right = {}
     for number, cell in enumerate(cells, 1):
         log.info("Cell %d of %d", number, len(cells))
@@ -96,11 +102,12 @@ def ablate(
         right[cell] = np.array(
             [np.concatenate([answers(cell, n, seed) for n in splits]) for seed in range(repeats)]
         )
-    groups = [group for videos in scored.values() for group in videos.values()]
+    groups = cluster_numbers([example for examples in scored.values() for example in examples])
     method = (
         f"Top-1 in percent on {len(groups)} {'test' if test else 'validation'} videos of "
         f"{len(parts[splits[0]].classes)} classes. Splits: {', '.join(map(str, splits))}. Seeds: {seeds}. "
-        f"Recipe: {recipe}. The 95% intervals cover the choice of video groups and, with several, of seeds. "
+        f"Recipe: {recipe}. Only rows that name the shortcut have it. "
+        "The 95% intervals cover the choice of groups of related videos and, with several, of seeds. "
         "Differences are paired by video, and their p-values are adjusted by Holm's method."
     )
     if missing := {name for split in parts.values() for name in split.missing}:
@@ -114,11 +121,11 @@ def ablate(
     return result
 
 
-def _scored(split: Split, test: bool) -> dict[str, str]:
-    """The group of each video that the tables count."""
+def _scored(split: Split, test: bool) -> Sequence[Example]:
+    """The videos that the tables count."""
     if not (examples := split.test if test else split.val):
         raise ActrecError("There are too few groups to hold any out, so nothing can be compared. Add videos.")
-    return {example.id: example.group.casefold() for example in examples}
+    return examples
 
 
 def _keep_in_memory(streams: Iterable[Stream]) -> None:

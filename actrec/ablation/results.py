@@ -78,7 +78,7 @@ class Ablation:
         write_csv(folder / "differences.csv", [header, *rows])
 
 
-def summarise(grid: Grid, right: Mapping[Cell, np.ndarray], groups: Sequence[str], method: str) -> Ablation:
+def summarise(grid: Grid, right: Mapping[Cell, np.ndarray], groups: Sequence[int], method: str) -> Ablation:
     """`right` is 1 or 0 for each seed and scored video of each trained cell."""
     gains = [
         estimate(right[after.trained_as] - right[before.trained_as], groups) for before, after in grid.pairs

@@ -17,7 +17,7 @@ class Estimate:
     p: float
 
 
-def estimate(values_SV: np.ndarray, groups: Sequence[str]) -> Estimate:
+def estimate(values_SV: np.ndarray, groups: Sequence[int]) -> Estimate:
     """The mean of values by seed S and scored video V, such as being right, or a difference in that.
 
     Videos of one group succeed and fail together, so the group is the unit that was sampled.
