@@ -23,9 +23,10 @@ from actrec.segments import Span
 from actrec.seqmodels.data import as_inputs
 from actrec.seqmodels.models import SeqConfig, SequenceClassifier
 from actrec.timelines import Timeline, join, windows
-from actrec.training.runs import PLAN, Plan, Run
+from actrec.training.plan import Plan
+from actrec.training.runs import PLAN, Run
 from actrec.training.scoring import Inputs, probabilities
-from actrec.video import DecodePool, duration_s, split_path
+from actrec.video import DecodePool, Video, duration_s, require_rate, split_path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +45,11 @@ def untrained_model(plan: Plan[SeqConfig | ClipConfig]) -> ClipClassifier | Sequ
 
 
 class Classifier:
-    def __init__(self, run: Run, hardware: Hardware, workers: int | None = None) -> None:
-        self.run, self.hardware = run, hardware
+    def __init__(
+        self, run: Run, hardware: Hardware, workers: int | None = None, source_fps: float | None = None
+    ) -> None:
+        require_rate("--source-fps", source_fps)
+        self.run, self.hardware, self.source_fps = run, hardware, source_fps
         self.plan = plan = run.read_plan(Plan[SeqConfig | ClipConfig])
         self.classes = plan.classes
         try:
@@ -61,8 +65,11 @@ class Classifier:
         self.model.load_state_dict(state)
         self.model.to(hardware.device).eval()
         # Starting a worker takes longer than a small prediction, so they stay for as long as this object.
-        self._pool = DecodePool(hardware.decode_workers(workers))
-        weakref.finalize(self, self._pool.close)
+        self.pool = DecodePool(hardware.decode_workers(workers))
+        weakref.finalize(self, self.pool.close)
+
+    def video(self, path: str | Path) -> Video:
+        return Video(Path(path), self.source_fps)
 
     def predict(self, video: str | Path) -> Prediction:
         """Raises `VideoError` for a video that cannot be read."""
@@ -74,7 +81,9 @@ class Classifier:
     def predict_all(self, videos: Iterable[str | Path]) -> Iterator[Prediction | VideoError]:
         """Yield each video's prediction, or the error that it met, in order."""
         names = [str(video) for video in videos]
-        for name, outcome in zip(names, self.probabilities([Path(name) for name in names]), strict=True):
+        for name, outcome in zip(
+            names, self.probabilities([self.video(name) for name in names]), strict=True
+        ):
             if isinstance(outcome, VideoError):
                 yield VideoError(f"{name}: {outcome}")
             else:
@@ -86,30 +95,32 @@ class Classifier:
         """Label each `window` seconds of a recording as a clip of its own, and join equal neighbours."""
         recording, span = split_path(Path(video))
         span = span or Span(0, None)
-        (seconds,) = self._pool.map(duration_s, [(Path(f"{recording}{span.fragment}"),)])
+        (seconds,) = self.pool.map(duration_s, [(self.video(f"{recording}{span.fragment}"),)])
         if isinstance(seconds, VideoError):
             raise VideoError(f"{video}: {seconds}")
         edges, outcomes = windows(span.start_ms, seconds, window), []
         with progress("Labelling", len(edges), "windows") as advance:
-            for outcome in self.probabilities([Path(f"{recording}{Span(*e).fragment}") for e in edges]):
+            for outcome in self.probabilities([self.video(f"{recording}{Span(*e).fragment}") for e in edges]):
                 outcomes.append(outcome)
                 advance(1)
         return Timeline(video=str(video), spans=join(edges, outcomes, self.classes))
 
-    def probabilities(self, paths: Sequence[Path]) -> Iterator[np.ndarray | VideoError]:
+    def probabilities(self, videos: Sequence[Video]) -> Iterator[np.ndarray | VideoError]:
         """Like `predict_all`, with arrays in the order of `classes`."""
-        with reusing_memory() if len(paths) > 1 else nullcontext():
-            for inputs in self._inputs(paths, self._pool):
+        with reusing_memory() if len(videos) > 1 else nullcontext():
+            for inputs in self._inputs(videos):
                 if isinstance(inputs, VideoError):
                     yield inputs
                 else:
                     yield probabilities(self.model, inputs, self.hardware)[0]
 
-    def _inputs(self, paths: Sequence[Path], pool: DecodePool) -> Iterator[Inputs | VideoError]:
+    def _inputs(self, videos: Sequence[Video]) -> Iterator[Inputs | VideoError]:
         if isinstance(self.plan.config, ClipConfig):
-            yield from scoring_inputs(paths, self.plan.config, pool, self.hardware)
+            yield from scoring_inputs(videos, self.plan.config, self.pool, self.hardware)
             return
-        for outcome in encode_videos([(path, self.encoders) for path in paths], pool, self.hardware, None):
+        for outcome in encode_videos(
+            [(video, self.encoders) for video in videos], self.pool, self.hardware, None
+        ):
             if isinstance(outcome, VideoError):
                 yield outcome
             else:
@@ -120,7 +131,7 @@ class Classifier:
     def encoders(self) -> list[Encoder]:
         encoders = []
         for spec in self.plan.streams:
-            kept, backbone = self.run.backbone_weights(spec), find_backbone(spec.name, spec.kind)
+            kept, backbone = self.run.backbone_weights(spec), find_backbone(spec.name, spec.kind).at(spec.fps)
             if kept.exists() or backbone.source:
                 encoders.append(Encoder(backbone, kept if kept.exists() else None, self.hardware))
             if not encoders or encoders[-1].spec != spec:
@@ -132,7 +143,12 @@ class Classifier:
 
 
 def load(
-    run: str | Path, *, device: str = "auto", precision: str = "auto", workers: int | None = None
+    run: str | Path,
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    workers: int | None = None,
+    source_fps: float | None = None,
 ) -> Classifier:
-    """Open a finished run."""
-    return Classifier(Run(run), choose_hardware(device, precision), workers)
+    """Open a finished run. `source_fps` is the rate of videos that state none."""
+    return Classifier(Run(run), choose_hardware(device, precision), workers, source_fps)

@@ -1,7 +1,8 @@
 """The command line: options to one call, a result to text, an error to one line."""
 
+import io
 import os
-import re
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import click
 
 import actrec
-from actrec.errors import ActrecError, VideoError
+from actrec.errors import ActrecError, VideoError, is_out_of_memory
+from actrec.memory import allow_malloc_tuning
 from actrec.report import text
 
 type _Decorator = Callable[[Callable[..., None]], Callable[..., None]]
@@ -27,8 +29,7 @@ class _Commands(click.Group):
         except (ActrecError, OSError) as error:
             raise click.ClickException(str(error)) from error
         except (MemoryError, RuntimeError) as error:
-            # Only on CUDA does torch have an exception of its own for this.
-            if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", str(error)):
+            if is_out_of_memory(error):
                 raise click.ClickException(
                     "Out of memory. Lower --batch-size, --size or --hidden."
                 ) from error
@@ -59,6 +60,12 @@ _hardware = _together(
     ),
 )
 _workers = click.option("--workers", type=click.IntRange(min=0), help="Decoding processes.")
+_source_fps = click.option(
+    "--source-fps",
+    type=float,
+    metavar="N",
+    help="The frame rate of videos that state none, such as folders of frames.",
+)
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _allow_missing = click.option(
     "--allow-missing", is_flag=True, help="Go on without absent or unreadable videos."
@@ -102,7 +109,7 @@ def _speaks() -> bool:
 
 def _print(lines: Iterable[str]) -> None:
     for line in lines:
-        click.echo(line.encode(errors="backslashreplace").decode())
+        click.echo(line)
 
 
 def _as_json(result: object) -> str:
@@ -117,6 +124,10 @@ def main() -> None:
     """Turn a folder of labelled videos into an action classifier."""
     # Huge pages spare large tensors most of their page faults. torch reads this once, as it starts.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    allow_malloc_tuning()
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # Redirected, it would take Windows' code page.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     if _speaks():
         actrec.show_progress()
 
@@ -147,6 +158,8 @@ def demo(**options: Any) -> None:
 @click.option("--appearance-weights", type=_PATH, help="A safetensors file or a PyTorch state dict.")
 @click.option("--motion-weights", type=_PATH, help="The same, for the motion backbone.")
 @click.option("--labels", type=_PATH, help="Extract only the videos or segments that these labels name.")
+@click.option("--fps", type=float, metavar="N", help="The rate at which a 3D backbone takes a clip's frames.")
+@_source_fps
 @_choice("--decoder", "pyav", "decord", help="decord is slower, and is checked against PyAV.")
 @_allow_missing
 @click.option("--batch-size", type=_COUNT, help="Videos a batch.")
@@ -208,6 +221,7 @@ def train_seq(**options: Any) -> None:
     help="series by default.",
 )
 @click.option("--size", type=_COUNT, default=224, metavar="PIXELS", help="The side of a clip.")
+@_source_fps
 @_workers
 @_one_run
 def train_addnet(**options: Any) -> None:
@@ -236,6 +250,7 @@ def ablate(splits: str, **options: Any) -> None:
 @click.argument("run", type=_PATH)
 @click.argument("video", type=_PATH)
 @click.option("--out", type=_PATH, required=True, help="A new .png or .mp4 file.")
+@_source_fps
 @_hardware
 def explain(**options: Any) -> None:
     """Draw what RUN attends to in VIDEO."""
@@ -249,6 +264,7 @@ def explain(**options: Any) -> None:
 @click.argument("data", type=_PATH)
 @_labels
 @click.option("--split", type=_COUNT, help="By default the run's own.")
+@_source_fps
 @_json
 @_workers
 @_hardware
@@ -264,6 +280,7 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @click.argument("videos", metavar="VIDEO...", nargs=-1, required=True, type=click.Path())
 @click.option("--window", type=float, metavar="SECONDS", help="Give a timeline, from windows of this length.")
 @_choice("--format", "text", "json", "csv", "vtt", help="vtt is subtitles, for one video with --window.")
+@_source_fps
 @_json
 @_workers
 @_hardware

@@ -7,7 +7,7 @@ from actrec.classifier import Prediction, load
 from actrec.datasets.demo import render_demo
 from actrec.errors import ActrecError
 from actrec.extract.job import extract_features
-from actrec.files import read_record, require_ours_or_empty, write_record
+from actrec.files import is_record, read_record, require_empty, write_record
 from actrec.progress import log
 from actrec.seqmodels.job import train_seq
 from actrec.training.metrics import Metrics
@@ -23,8 +23,8 @@ class Demo:
 
 def run_demo(out: Path, *, clips: int, device: str = "auto", precision: str = "auto") -> Demo:
     """Render `clips` videos of each class, extract, train, and predict one test video."""
-    require_ours_or_empty(out, _MARKER, "demo")
-    if not (out / _MARKER).exists():
+    if not is_record(out / _MARKER, ["clips"]):
+        require_empty(out, "demo")
         write_record(out / _MARKER, {"clips": clips})
     if (there := read_record(out / _MARKER, dict[str, int]).get("clips")) != clips:
         raise ActrecError(f"{out} holds a demo of {there} clips a class. Give --out a new folder.")

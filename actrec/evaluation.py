@@ -1,24 +1,26 @@
 """`actrec evaluate`: score a run on labelled videos that it has not been trained on."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from actrec.classifier import Classifier, load
-from actrec.datasets import Example, Labelled, labelled_examples, make_split, stem_of
+from actrec.datasets import Example, Labelled, cluster_numbers, labelled_examples, make_split, stem_of
+from actrec.datasets.identity import copy_sets
 from actrec.errors import ActrecError, VideoError
 from actrec.features import FeatureStore, Stream, is_store
-from actrec.inventory import find_labelled, identify
+from actrec.inventory import find_labelled, identify, survey
 from actrec.progress import progress
-from actrec.segments import playing_order, recording_of
+from actrec.segments import file_hash, playing_order
 from actrec.seqmodels.data import StoredVideos, usable_videos
-from actrec.training.leaks import trained_on, trained_stems
+from actrec.training.leaks import copies_of, stored_copies, trained_on, trained_stems, unchecked
 from actrec.training.metrics import Scores, class_numbers, score
-from actrec.training.runs import Plan
+from actrec.training.plan import Plan
 from actrec.training.scoring import score_model
+from actrec.video import Video
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +29,9 @@ class Evaluation(Scores):
     left_out_as_trained_on: int
     named_like_training_videos: int
     duplicates_across_split: int
+    shared_groups_across_split: int
     failures: dict[str, str]
+    notes: tuple[str, ...]
 
 
 def evaluate(
@@ -37,6 +41,7 @@ def evaluate(
     labels: str | Path | None = None,
     split: int | None = None,
     allow_missing: bool = False,
+    source_fps: float | None = None,
     device: str = "auto",
     precision: str = "auto",
     workers: int | None = None,
@@ -44,37 +49,76 @@ def evaluate(
     """Score a run on a feature store or a folder of videos.
 
     Where `labels` or `split` give test videos, those are scored, and refused if the run was trained on
-    them. Otherwise every labelled video that the run was not trained on is scored.
+    them. Otherwise every labelled video is scored, less those that the run was trained on and their copies.
     """
     classifier = load(run, device=device, precision=precision, workers=workers)
     plan, data, table = classifier.plan, Path(data), Path(labels) if labels else None
+    team = classifier.hardware.team
     if is_store(data):
         store = FeatureStore(data)
         streams = _matching_streams(store, plan)
         videos, unusable = usable_videos(store, streams, refuse_unfinished=not labels and not allow_missing)
     else:
-        paths = find_labelled(data, table)
-        sources, unusable = identify(paths, team=classifier.hardware.team)
+        found = find_labelled(data, table, source_fps)
+        sources, unusable = identify(found, team=team)
         videos = {name: source.content_hash for name, source in sources.items()}
-    offered = _offered(videos, unusable, plan, table, split, allow_missing)
-    examples = _unseen(offered, plan, videos)
+    number = split or (plan.split if table and table.is_dir() else 1)
+    offered = labelled_examples(videos, table, split=number, allow_missing=allow_missing, unusable=unusable)
+    if is_store(data):
+        fingerprints, copies = stored_copies(store)
+    else:
+        fingerprints = survey(
+            found, {e.id: sources[e.id] for e in offered.examples}, classifier.pool, team
+        ).fingerprints
+        copies = copy_sets(fingerprints)
+    offered = replace(
+        offered, examples=tuple(replace(e, copy_of=copies.get(e.id, "")) for e in offered.examples)
+    )
+    if split and not offered.is_test_part:
+        # The run's own hold-out is looked up: made again, it would move with every video added since.
+        own = set(map(stem_of, plan.test))
+        test = tuple(example for example in offered.examples if stem_of(example.id) in own)
+        if split != plan.split or not test:
+            test = make_split(
+                videos, table, split=split, allow_missing=allow_missing, unusable=unusable, copies=copies
+            ).test
+        offered = replace(offered, examples=test, is_test_part=True)
+
+    trained, known = plan.train | plan.val, classifier.run.read_fingerprints()
+    contents = {file_hash(video.content_hash) for video in trained.values()}
+    if not known:  # A run of format 1 has none, but its videos may be here.
+        known = [
+            fingerprints[name]
+            for name in fingerprints
+            if name in trained and file_hash(videos[name]) in contents
+        ]
+    copied = copies_of(known, {e.id: fingerprints[e.id] for e in offered.examples if e.id in fingerprints})
+    examples = _unseen(offered, plan, videos, copied)
     failures = {name: unusable.get(name, "there is no such video") for name in offered.missing}
     if is_store(data):
         stored = StoredVideos(streams, examples, plan.classes, classifier.hardware)
-        scores = score_model(classifier.model, stored, classifier.hardware)
+        scores = score_model(classifier.model, stored, classifier.hardware, cluster_numbers(examples))
     else:
         scores = _score_files(
-            classifier, examples, paths, failures, strict=bool(labels) and not allow_missing
+            classifier, examples, found, failures, strict=bool(labels) and not allow_missing
         )
-    stems = trained_stems(plan)
-    contents = {recording_of(video.content_hash) for video in (plan.train | plan.val).values()}
+    stems, groups = trained_stems(plan), {video.group.casefold() for video in trained.values()}
+    notes = offered.notes + (unchecked(examples, fingerprints) if is_store(data) else ())
+    if (count := len(trained) - len(known)) > 0:
+        notes += (
+            f"The run has no fingerprints of {count} of its videos, so near-copies of them are not found.",
+        )
     return Evaluation(
         **vars(scores),
         classes=plan.classes,
         left_out_as_trained_on=len(offered.examples) - len(examples),
         named_like_training_videos=sum(stem_of(example.id) in stems for example in examples),
-        duplicates_across_split=sum(recording_of(example.content_hash) in contents for example in examples),
+        duplicates_across_split=sum(
+            e.id in copied or file_hash(e.content_hash) in contents for e in examples
+        ),
+        shared_groups_across_split=len(groups & {e.group.casefold() for e in examples if e.id in plan.test}),
         failures=failures,
+        notes=notes,
     )
 
 
@@ -86,33 +130,17 @@ def _matching_streams(store: FeatureStore, plan: Plan[Any]) -> list[Stream]:
     return [held[spec] for spec in plan.streams]
 
 
-def _offered(
-    videos: Mapping[str, str],
-    unusable: Mapping[str, str],
-    plan: Plan[Any],
-    labels: Path | None,
-    split: int | None,
-    allow_missing: bool,
-) -> Labelled:
-    number = split or (plan.split if labels and labels.is_dir() else 1)
-    given = labelled_examples(videos, labels, split=number, allow_missing=allow_missing, unusable=unusable)
-    if given.is_test_part or not split:
-        return given
-    # The run's own hold-out is looked up: made again, it would move with every video added since.
-    own = set(map(stem_of, plan.test))
-    test = tuple(example for example in given.examples if stem_of(example.id) in own)
-    if split != plan.split or not test:
-        test = make_split(videos, labels, split=split, allow_missing=allow_missing, unusable=unusable).test
-    return Labelled(test, True, given.missing)
-
-
-def _unseen(offered: Labelled, plan: Plan[Any], present: Collection[str]) -> list[Example]:
+def _unseen(offered: Labelled, plan: Plan[Any], present: Collection[str], copied: set[str]) -> list[Example]:
+    """Near-copies in a test part stay, and are counted: official splits have some."""
     seen = trained_on(plan, offered.examples, present)
+    if not offered.is_test_part:
+        seen |= copied
     unseen = [example for example in offered.examples if example.id not in seen]
     if not unseen or (seen and offered.is_test_part):
         raise ActrecError(
             f"The run was trained on {len(seen)} of these {len(offered.examples)} test videos, or on their "
-            f"groups. Score its own split ({plan.split}) or new videos, or train a run for this split."
+            f"groups or copies. Score its own split ({plan.split}) or new videos, "
+            "or train a run for this split."
         )
     if unknown := sorted({example.label for example in unseen} - set(plan.classes)):
         raise ActrecError(
@@ -125,14 +153,14 @@ def _unseen(offered: Labelled, plan: Plan[Any], present: Collection[str]) -> lis
 def _score_files(
     classifier: Classifier,
     examples: Sequence[Example],
-    paths: Mapping[str, Path],
+    videos: Mapping[str, Video],
     failures: dict[str, str],
     *,
     strict: bool,
 ) -> Scores:
     """Videos that cannot be read are added to `failures` or, if `strict`, refused."""
     rows, scored, examples = [], [], sorted(examples, key=lambda example: playing_order(example.id))
-    outcomes = classifier.probabilities([paths[example.id] for example in examples])
+    outcomes = classifier.probabilities([videos[example.id] for example in examples])
     with progress("Scoring", len(examples)) as advance:
         for example, outcome in zip(examples, outcomes, strict=True):
             if isinstance(outcome, VideoError):
@@ -145,4 +173,9 @@ def _score_files(
             advance(1)
     if not rows:
         raise ActrecError(f"None of the videos can be read. {examples[0].id}: {failures[examples[0].id]}")
-    return score(np.stack(rows), class_numbers(scored, classifier.classes), [e.id for e in scored])
+    return score(
+        np.stack(rows),
+        class_numbers(scored, classifier.classes),
+        [e.id for e in scored],
+        cluster_numbers(scored),
+    )

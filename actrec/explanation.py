@@ -39,13 +39,19 @@ class Explanation:
 
 
 def explain(
-    run: str | Path, video: str | Path, out: str | Path, *, device: str = "auto", precision: str = "auto"
+    run: str | Path,
+    video: str | Path,
+    out: str | Path,
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    source_fps: float | None = None,
 ) -> Explanation:
     """Draw the run's attention over the video into `out`, a new .png contact sheet or .mp4."""
     out = Path(out)
     require_choice("--out ending", out.suffix.lower(), _WRITERS)
     require_new(out)
-    found = attend(load(run, device=device, precision=precision), Path(video))
+    found = attend(load(run, device=device, precision=precision, source_fps=source_fps), Path(video))
     tiles = [
         draw_tile(
             frame,
@@ -82,7 +88,9 @@ def attend(classifier: Classifier, video: Path) -> Explanation:
         middle = SCORING_CLIPS // 2
         maps = next(iter(outputs.values()))[0][middle, ..., 0].sigmoid().numpy()
         maps = maps.repeat(CLIP_FRAMES // len(maps), 0)
-        (frames,) = cut(video, config.size, [scoring_crops(config.zoom, SCORING_CLIPS)[middle]])
+        (frames,) = cut(
+            classifier.video(video), config.size, [scoring_crops(config.zoom, SCORING_CLIPS)[middle]]
+        )
         return Explanation(
             prediction=prediction, frames=frames, spatial=maps, boxes=[*map(box_around_peak, maps)]
         )
@@ -93,7 +101,7 @@ def attend(classifier: Classifier, video: Path) -> Explanation:
         spatial = ((both[:, 0] + both[::-1, 1]) / 2).reshape(STEPS, *classifier.plan.streams[0].shape[1:3])
     if decoders := [weights for name, weights in weights_TSR.items() if "decoder" in name]:
         temporal = decoders[0].mean((0, 1))
-    sampled = sample_views(video, [_WHOLE_FRAMES]).frames[_WHOLE_FRAMES]
+    sampled = sample_views(classifier.video(video), [_WHOLE_FRAMES]).frames[_WHOLE_FRAMES]
     frames = sampled.pixels[sampled.index[:, 0]]
     return Explanation(prediction=prediction, frames=frames, spatial=spatial, temporal=temporal)
 

@@ -22,7 +22,7 @@ from actrec.extract.encoder import Encoder
 from actrec.files import publishing, require_new
 from actrec.progress import log
 from actrec.seqmodels.data import as_inputs
-from actrec.video import STEPS, View, sample_views
+from actrec.video import STEPS, Video, View, require_rate, sample_views
 
 _ONE_FILE_BYTES = 2**31 - 2**26
 
@@ -75,13 +75,17 @@ def export(run: str | Path, out: str | Path) -> dict[str, list[int]]:
     return {name: rule["shape"] for name, rule in rules.items()}
 
 
-def onnx_inputs(run: str | Path | Classifier, video: str | Path) -> dict[str, np.ndarray]:
+def onnx_inputs(
+    run: str | Path | Classifier, video: str | Path, *, source_fps: float | None = None
+) -> dict[str, np.ndarray]:
     """A video as the exported model takes it: uint8 RGB arrays by input name, in a batch of one."""
     classifier = run if isinstance(run, Classifier) else load(run, device="cpu")
+    require_rate("source_fps", source_fps)
+    source = Video(Path(video), source_fps or classifier.source_fps)
     if isinstance(config := classifier.plan.config, ClipConfig):
-        return {"clips": cut(Path(video), config.size, scoring_crops(config.zoom, SCORING_CLIPS))[None]}
+        return {"clips": cut(source, config.size, scoring_crops(config.zoom, SCORING_CLIPS))[None]}
     views = _views(classifier.encoders)
-    sampled = sample_views(Path(video), list(views.values())).frames
+    sampled = sample_views(source, list(views.values())).frames
     return {
         name: sampled[view].pixels[sampled[view].index].reshape(1, *_shape(view))
         for name, view in views.items()
@@ -117,14 +121,19 @@ def _sampling(classifier: Classifier) -> dict[str, dict[str, Any]]:
     return {
         name: {
             "shape": _shape(view),
-            "frames": f"of N frames, step t is frame floor((t + 0.5) N / {STEPS})"
-            if view.clip_length == 1
-            else f"of N frames, clip t starts at round(t max(N - {view.clip_length}, 0) / {STEPS - 1}); "
-            "a short video loops",
+            "frames": _frame_rule(view),
             "resize": f"antialiased bilinear, {view.resize}",
         }
         for name, view in _views(classifier.encoders).items()
     }
+
+
+def _frame_rule(view: View) -> str:
+    if view.clip_length == 1:
+        return f"of N frames, step t is frame floor((t + 0.5) N / {STEPS})"
+    unit = f"frames on screen at the ticks of a {view.fps:g} fps clock" if view.fps else "frames"
+    start = f"round(t max(N - {view.clip_length}, 0) / {STEPS - 1})"
+    return f"of N {unit}, clip t starts at {start}; a short video loops"
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -65,13 +65,26 @@ def sweep(folder: Path) -> None:
                 path.unlink()
 
 
-def require_ours_or_empty(folder: Path, marker: str, what: str) -> None:
-    """Refuse an output folder that holds anything, unless `marker` shows that actrec made it."""
+def is_record(path: Path, keys: Collection[str]) -> bool:
+    """Whether this is a JSON object with all of these keys. Users have files of the same names as ours."""
+    try:
+        fields = json.loads(path.read_bytes()) if path.is_file() else None
+    except ValueError, RecursionError:
+        return False
+    return isinstance(fields, dict) and fields.keys() >= set(keys)
+
+
+def require_empty(folder: Path, what: str) -> None:
+    """For an output folder that actrec has not made."""
     if folder.exists() and not folder.is_dir():
         raise ActrecError(f"{folder} is a file. Give --out a new folder for the {what}.")
-    occupied = any(not path.name.startswith(".") for path in folder.glob("*"))
-    if occupied and not (folder / marker).is_file():
+    if any(not path.name.startswith(".") for path in folder.glob("*")):
         raise ActrecError(f"{folder} holds other files. Give --out a new folder for the {what}.")
+
+
+def unreadable(path: Path, error: OSError) -> ActrecError:
+    """The system failed to read a file, which says nothing against its contents."""
+    return ActrecError(f"Cannot read {path}: {error.strerror}. Check the disk, then run the same command.")
 
 
 def require_new(file: Path) -> None:
@@ -112,6 +125,8 @@ def read_record[Record](
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    except (OSError, ValueError, RecursionError) as error:
+    except (FileNotFoundError, ValueError, RecursionError) as error:
         cause = str(error)
+    except OSError as error:
+        raise unreadable(path, error) from error
     raise ActrecError(f"{path} is damaged or missing ({cause}). {cure}")

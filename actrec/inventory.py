@@ -1,29 +1,77 @@
-"""Identifying video files by their content."""
+"""Telling videos by their content: the hash of the file, how it is read, and its thumbnails."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from actrec.datasets import listed_segments
+from actrec.datasets import listed_rates, listed_segments
+from actrec.datasets.identity import Fingerprint
 from actrec.errors import VideoError
-from actrec.features import Source
-from actrec.progress import progress
-from actrec.segments import recording_of
+from actrec.features import THUMBNAIL_SIZE, Facts, Source
+from actrec.progress import log, progress
+from actrec.segments import file_hash, playing_order, recording_of, with_reading, without_reading
 from actrec.team import Team
-from actrec.video import content_hash, find_videos, paths_of, quick_stamp, split_path, stamp
+from actrec.video import (
+    DEFAULT_FPS,
+    RULES,
+    DecodePool,
+    Found,
+    Sampled,
+    Video,
+    View,
+    content_hash,
+    paths_of,
+    quick_stamp,
+    require_rate,
+    sample_views,
+    scan_folder,
+    split_path,
+    stamp,
+)
+
+THUMBNAILS = View(size=THUMBNAIL_SIZE, crop=False, clip_length=1)
 
 
-def find_labelled(folder: Path, labels: Path | None) -> dict[str, Path]:
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    """By id: what decoding showed of each video, or why it failed."""
+
+    content_hashes: dict[str, str]
+    fingerprints: dict[str, Fingerprint]
+    failures: dict[str, str]
+
+
+def find_labelled(folder: Path, labels: Path | None, source_fps: float | None) -> dict[str, Video]:
     """The videos below a folder, and the segments that the labels cut from them."""
-    found = find_videos(folder)
-    return found | paths_of(listed_segments(found, labels), found)
+    found = scan_folder(folder)
+    if found.passed_over:
+        log.info("%s", passed_over(found))
+    return named_videos({*found.videos, *listed_segments(found.videos, labels)}, found, labels, source_fps)
+
+
+def passed_over(found: Found) -> str:
+    counts = ", ".join(f"{count} {ending or 'with no ending'}" for ending, count in found.passed_over.items())
+    return f"Passed over files that are no videos: {counts}."
+
+
+def named_videos(
+    ids: Collection[str], found: Found, labels: Path | None, source_fps: float | None
+) -> dict[str, Video]:
+    """A source that states no rate takes `source_fps`, or else the one that the labels imply."""
+    if source_fps is not None:
+        require_rate("--source-fps", source_fps)
+    rates = listed_rates(found.videos, labels)
+    return {
+        name: Video(path, source_fps or rates.get(recording_of(name)))
+        for name, path in paths_of(ids, found.videos).items()
+    }
 
 
 def identify(
-    paths: Mapping[str, Path], known: Mapping[str, Source] | None = None, *, team: Team
+    videos: Mapping[str, Video], known: Mapping[str, Source] | None = None, *, team: Team
 ) -> tuple[dict[str, Source], dict[str, str]]:
     """The source of each video that can be read, and the cause for each of the others."""
-    located = {name: split_path(path) for name, path in paths.items()}
+    located = {name: split_path(video.path) for name, video in videos.items()}
     last_seen = {located[name][0]: source for name, source in (known or {}).items() if name in located}
     files = list(dict.fromkeys(file for file, _ in located.values()))
 
@@ -48,12 +96,60 @@ def identify(
     return sources, failures
 
 
+def describe(video: Video, source: Source, sampled: Sampled) -> tuple[Source, Facts]:
+    """The hash of a video that decodes to other frames than under format 1 says so."""
+    given = 0 if sampled.states_rate else video.source_fps or 0
+    reading = [f"rules={sampled.rules}"] if sampled.rules > 1 else []
+    if given not in (0, DEFAULT_FPS):
+        reading.append(f"fps={given:.9g}")
+    thumbnails = sampled.frames[THUMBNAILS]
+    facts = Facts(
+        seconds=sampled.seconds,
+        frame_rate=sampled.frame_rate,
+        states_rate=sampled.states_rate,
+        source_fps=given,
+        rules=RULES,
+        thumbnails=thumbnails.pixels[thumbnails.index[:, 0]],
+    )
+    return replace(source, content_hash=with_reading(without_reading(source.content_hash), reading)), facts
+
+
+def survey(
+    videos: Mapping[str, Video], sources: Mapping[str, Source], pool: DecodePool, team: Team
+) -> Survey:
+    """Decode each of `sources` as extraction would, so that a bad one is known now and not hours later."""
+
+    def own_videos() -> dict[str, tuple[str, Fingerprint] | str]:
+        names, outcomes = (
+            team.share(sorted(sources, key=playing_order)),
+            dict[str, tuple[str, Fingerprint] | str](),
+        )
+        decoded = pool.map(sample_views, ((videos[name], [THUMBNAILS]) for name in names))
+        with progress("Test-decoding", len(names)) as advance:
+            for name, sampled in zip(names, decoded, strict=True):
+                if isinstance(sampled, VideoError):
+                    outcomes[name] = str(sampled)
+                else:
+                    source, facts = describe(videos[name], sources[name], sampled)
+                    outcomes[name] = source.content_hash, Fingerprint.of(facts.thumbnails, facts.seconds)
+                advance(1)
+        return outcomes
+
+    outcomes = team.merged(own_videos)
+    read = {name: outcome for name, outcome in outcomes.items() if not isinstance(outcome, str)}
+    return Survey(
+        content_hashes={name: digest for name, (digest, _) in read.items()},
+        fingerprints={name: fingerprint for name, (_, fingerprint) in read.items()},
+        failures={name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)},
+    )
+
+
 def has_changed(path: Path, source: Source) -> bool:
     file, span = split_path(path)
     if span and file.is_dir():
         return quick_stamp(file)[1] > source.stamp[1]
     try:
-        return _source(file, source).content_hash != recording_of(source.content_hash)
+        return _source(file, source).content_hash != file_hash(source.content_hash)
     except VideoError:
         return True
 
@@ -61,5 +157,5 @@ def has_changed(path: Path, source: Source) -> bool:
 def _source(file: Path, last_seen: Source | None) -> Source:
     now = stamp(file)
     if last_seen and last_seen.stamp == now:
-        return Source(content_hash=recording_of(last_seen.content_hash), stamp=now)
+        return Source(content_hash=file_hash(last_seen.content_hash), stamp=now)
     return Source(content_hash=content_hash(file), stamp=now)

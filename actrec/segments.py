@@ -1,6 +1,7 @@
 """Segments of a recording. Its id, path or content hash ends in a media fragment: `day1.mp4#t=12.5,16`."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 _SECONDS = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
@@ -32,6 +33,17 @@ def recording_of(name: str) -> str:
 def file_hash(content_hash: str) -> str:
     """The SHA-256 alone, without the fragment that says which part of the file is read, and how."""
     return content_hash.partition("#")[0]
+
+
+def with_reading(content_hash: str, reading: Sequence[str]) -> str:
+    """Add to the fragment what else decides the frames, such as `fps=60`."""
+    return (
+        content_hash + ("&" if "#" in content_hash else "#") + "&".join(reading) if reading else content_hash
+    )
+
+
+def without_reading(content_hash: str) -> str:
+    return re.sub(r"[#&](?:rules|fps)=.*", "", content_hash)
 
 
 def fragment_of(name: str) -> str:

@@ -10,10 +10,12 @@ from pathlib import Path
 
 import actrec
 from actrec.datasets import group_folds, make_split
+from actrec.training.leaks import stored_copies
 
 if __name__ == "__main__":
     store, labels, *models = sys.argv[1:]
-    parts = make_split(actrec.FeatureStore(store).content_hashes, Path(labels))
+    features = actrec.FeatureStore(store)
+    parts = make_split(features.content_hashes, Path(labels), copies=stored_copies(features)[1])
     examples = parts.train + parts.val
     for model in models:
         right = 0.0
@@ -22,6 +24,8 @@ if __name__ == "__main__":
             with tempfile.TemporaryDirectory() as work:
                 with (table := Path(work, "fold.csv")).open("w", newline="", encoding="utf-8") as file:
                     csv.writer(file).writerows([("path", "label", "group", "split"), *rows])
-                scores = actrec.train_seq(store, Path(work, "run"), labels=table, model=model, seed=seed).test
+                scores = actrec.train_seq(
+                    features, Path(work, "run"), labels=table, model=model, seed=seed
+                ).test
             right += scores.top1 * scores.videos
         print(f"{model}: {right / len(examples):.1%} of {len(examples)} videos")

@@ -10,10 +10,11 @@ import numpy as np
 from actrec.downloads import fetch
 from actrec.extract.backbones import BACKBONES, PRESETS
 from actrec.extract.encoder import Encoder
-from actrec.features import Source, StoreWriter
+from actrec.features import THUMBNAIL_SIZE, Facts, Source, StoreWriter
 from actrec.hardware import choose_hardware
 from actrec.inventory import identify
 from actrec.team import Team
+from actrec.video import RULES, Video
 from benchmarks.checkpoints import write_paper_checkpoints
 
 
@@ -32,6 +33,18 @@ def write_videos(folder: Path, count: str = "250") -> None:
             container.mux(stream.encode())
 
 
+def _add_facts(writer: StoreWriter) -> None:
+    rng = np.random.default_rng(0)
+    for name in writer.videos:
+        thumbnails = rng.integers(0, 256, (16, THUMBNAIL_SIZE, THUMBNAIL_SIZE, 3), np.uint8)
+        writer.add_facts(
+            name,
+            Facts(
+                seconds=7, frame_rate=25, states_rate=True, source_fps=0, rules=RULES, thumbnails=thumbnails
+            ),
+        )
+
+
 def write_store(folder: Path) -> None:
     """Noise in the paper's shapes and 101 classes, with `labels.csv`: ten batches of 64 to train on."""
     specs = [BACKBONES[name].spec("none") for name in ("resnet152", "resnext101")]
@@ -41,6 +54,7 @@ def write_store(folder: Path) -> None:
     for name in sides:
         for spec in specs:
             writer.add(spec, name, rng.random(spec.shape, np.float32).astype(np.float16))
+    _add_facts(writer)
     writer.finish({})
     rows = [f"{name},{number % 101},{side}\n" for number, (name, side) in enumerate(sides.items())]
     (folder / "labels.csv").write_text("path,label,split\n" + "".join(rows))
@@ -55,6 +69,7 @@ def write_rows(folder: Path, count: str, *shape: str) -> None:
     noise = rng.random((64, *sizes), np.float32).astype(np.float16)
     for number, name in enumerate(names):
         writer.add(spec, name, noise[number % len(noise)])
+    _add_facts(writer)
     writer.finish({})
 
 
@@ -66,11 +81,12 @@ def write_finished(folder: Path, count: str) -> None:
         path.write_text(name)
     specs = [Encoder(BACKBONES[name], None, choose_hardware()).spec for name in PRESETS["fast"].values()]
     writer = StoreWriter(folder / "store")
-    writer.begin(identify(paths, team=Team())[0], specs)
+    writer.begin(identify({name: Video(path) for name, path in paths.items()}, team=Team())[0], specs)
     for spec in specs:
         row = np.ones(spec.shape, np.float16)
         for name in paths:
             writer.add(spec, name, row)
+    _add_facts(writer)
     writer.finish({})
 
 

@@ -1,6 +1,7 @@
 """The commands, from videos to predictions."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import torch
 
 import actrec
 from actrec.datasets.demo import REVERSED_PAIRS
-from tests.tiny import call, colour_video, colour_videos, flags
+from tests.tiny import call, colour_video, colour_videos, flags, spec_of, write_store
 
 
 @pytest.fixture
@@ -146,6 +147,14 @@ def test_bad_input_gets_one_line(command, cause, tmp_path, monkeypatch):
     (line,) = call(*command.split(), status=1).stderr.splitlines()
     assert cause in line
     assert [path.name for path in tmp_path.iterdir()] == ["videos"]
+
+
+def test_redirected_output_is_utf_8_whatever_the_code_page(tmp_path):
+    store = write_store(tmp_path, {spec_of("走る", (16, 2)): {"a.mp4": np.ones((16, 2))}})
+    command = [sys.executable, "-m", "actrec", "inspect", store]
+    assert (
+        "走る" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}).decode()
+    )
 
 
 def test_wrong_usage_exits_with_2():

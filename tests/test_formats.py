@@ -15,7 +15,7 @@ from safetensors.torch import save_file
 import actrec
 from actrec.extract.backbones import BACKBONES
 from actrec.features import spec
-from actrec.training import runs
+from actrec.training import plan
 from benchmarks.checkpoints import generated_state, shapes_of
 from tests.tiny import colour_videos, register, rows_of
 
@@ -43,7 +43,7 @@ def observe(folder):
     }
 
 
-@pytest.fixture(params=range(1, max(spec.FORMAT, runs.FORMAT) + 1))
+@pytest.fixture(params=range(1, max(spec.FORMAT, plan.FORMAT) + 1))
 def released(request, tmp_path, tiny):
     return shutil.copytree(FOLDER / str(request.param), tmp_path / "released")
 
@@ -101,4 +101,4 @@ def write(folder):
 
 
 if __name__ == "__main__":
-    write(FOLDER / str(max(spec.FORMAT, runs.FORMAT)))
+    write(FOLDER / str(max(spec.FORMAT, plan.FORMAT)))

@@ -12,7 +12,7 @@ from actrec.ablation.results import Ablation, summarise
 from actrec.datasets import Example, Split, cluster_numbers
 from actrec.errors import ActrecError
 from actrec.features import FeatureStore, Stream
-from actrec.files import require_ours_or_empty, write_record
+from actrec.files import is_record, require_empty, write_record
 from actrec.progress import log
 from actrec.seqmodels.data import choose_streams, split_store, usable_videos
 from actrec.seqmodels.job import train_seq
@@ -41,7 +41,8 @@ def ablate(
 ) -> Ablation:
     """Fill in the RACNN paper's Tables 2 and 3 in the folder `out`. More seeds or splits add to it."""
     out, features, splits = Path(out), FeatureStore(store), sorted(set(splits))
-    require_ours_or_empty(out, _MARKER, "ablation")
+    if not is_record(out / _MARKER, ["splits", "seeds"]):
+        require_empty(out, "ablation")
     if seeds < 1 or not splits:
         raise ActrecError(f"There are {seeds} seeds and {len(splits)} splits. Give at least one of each.")
     if not test and len(splits) > 1:

@@ -1,29 +1,32 @@
 """`actrec train-addnet`: train a 3D network on clips of a folder of videos. No store is involved."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from actrec.datasets import Example, Split, make_split
+from actrec.datasets.identity import Fingerprint, copy_sets
 from actrec.densenet3d.attention import AttentionName
-from actrec.densenet3d.clips import ClipVideos, unreadable
+from actrec.densenet3d.clips import ClipVideos
 from actrec.densenet3d.inflation import imagenet_weights, inflate
 from actrec.densenet3d.network import ClipClassifier, ClipConfig, Init, ModelName
 from actrec.densenet3d.recipes import clip_config, clip_recipe
 from actrec.errors import ActrecError
+from actrec.files import sha256
 from actrec.hardware import choose_hardware, seeded
-from actrec.inventory import find_labelled, identify
+from actrec.inventory import find_labelled, identify, survey
 from actrec.progress import log
 from actrec.report.run_page import write_run_report
-from actrec.segments import playing_order
 from actrec.team import Team
 from actrec.training.loop import fit
 from actrec.training.metrics import Metrics, Training, class_numbers
+from actrec.training.plan import plan_run
 from actrec.training.recipe import overridden
-from actrec.training.runs import Run, plan_run
+from actrec.training.runs import Run
 from actrec.training.stages import complete
-from actrec.video import DecodePool
+from actrec.video import DecodePool, Video
 
 _CLIPS_WHILE_TRAINING = 2
 
@@ -45,6 +48,7 @@ def train_addnet(
     batch_size: int | None = None,
     seed: int = 0,
     allow_missing: bool = False,
+    source_fps: float | None = None,
     test: bool = True,
     device: str = "auto",
     precision: str = "auto",
@@ -58,11 +62,15 @@ def train_addnet(
     hardware = choose_hardware(device, precision, shared=True)
     config = clip_config(recipe, model, growth, init, attention, size)
     table = Path(labels) if labels else None
-    paths = find_labelled(Path(videos), table)
+    found = find_labelled(Path(videos), table, source_fps)
     run = Run(out)
     run.require_room()
     with seeded(hardware, seed), DecodePool(hardware.decode_workers(workers)) as pool:
-        parts = _readable_split(paths, table, split, allow_missing, pool, hardware.team)
+        validate = recipe != "paper" or not test  # The paper trains on the whole training list.
+        divide = partial(
+            make_split, labels=table, split=split, allow_missing=allow_missing, validate=validate
+        )
+        parts, fingerprints = _readable_split(found, divide, pool, hardware.team)
         settings = clip_recipe(recipe, config, len(parts.train), batch_size)
         settings = overridden(settings, epochs=epochs, lr=lr)
         smallest_batch = len(parts.train) // math.ceil(len(parts.train) / settings.batch_size)
@@ -71,13 +79,20 @@ def train_addnet(
                 "Below --size 64, batch norm needs at least 2 videos a rank. Raise it or --batch-size."
             )
         network = _untrained(config, len(parts.classes)).to(hardware.device)
-        plan = plan_run(config, settings, parts, seed=seed, split=split)
-        hardware.team.once(lambda: run.claim(plan))
+        plan = plan_run(
+            config,
+            settings,
+            parts,
+            seed=seed,
+            split=split,
+            precision=precision,
+            inputs_sha256=sha256(imagenet_weights()) if config.init == "imagenet" else None,
+        )
 
         def load(examples: Sequence[Example]) -> ClipVideos:
             ids, numbers = [example.id for example in examples], class_numbers(examples, parts.classes)
             return ClipVideos(
-                ids=ids, paths=paths, labels=numbers, config=config, pool=pool, hardware=hardware
+                ids=ids, videos=found, labels=numbers, config=config, pool=pool, hardware=hardware
             )
 
         def learn(train: ClipVideos, val: ClipVideos | None) -> Training:
@@ -93,7 +108,18 @@ def train_addnet(
                 logs=run.logs,
             )
 
-        metrics = complete(run, network, parts, load=load, learn=learn, hardware=hardware, test=test)
+        metrics = complete(
+            run,
+            plan,
+            network,
+            parts,
+            labels=table,
+            fingerprints=fingerprints,
+            load=load,
+            learn=learn,
+            hardware=hardware,
+            test=test,
+        )
     hardware.team.once(lambda: write_run_report(run.folder, plan, metrics))
     return metrics
 
@@ -120,23 +146,15 @@ def _untrained(config: ClipConfig, classes: int) -> ClipClassifier:
 
 
 def _readable_split(
-    paths: Mapping[str, Path],
-    labels: Path | None,
-    split: int,
-    allow_missing: bool,
-    pool: DecodePool,
-    team: Team,
-) -> Split:
-    """Split twice: first to learn which videos the labels use, then without those that do not decode."""
-    sources, failures = identify(paths, team=team)
-
-    def make() -> Split:
-        videos = {name: source.content_hash for name, source in sources.items() if name not in failures}
-        return make_split(videos, labels, split=split, allow_missing=allow_missing, unusable=failures)
-
-    parts = make()
-    used = sorted((e.id for e in parts.train + parts.val + parts.test), key=playing_order)
-    failures |= team.merged(lambda: unreadable({name: paths[name] for name in team.share(used)}, pool))
+    videos: Mapping[str, Video], divide: Callable[..., Split], pool: DecodePool, team: Team
+) -> tuple[Split, dict[str, Fingerprint]]:
+    """Split twice: first to learn which videos the labels use, then with what decoding them shows."""
+    sources, failures = identify(videos, team=team)
+    parts = divide({name: source.content_hash for name, source in sources.items()}, unusable=failures)
+    decoded = survey(videos, {e.id: sources[e.id] for e in parts.train + parts.val + parts.test}, pool, team)
+    failures |= decoded.failures
     for name, cause in sorted(failures.items()):
         log.warning("Failed: %s: %s", name, cause)
-    return make()
+    hashes = {name: source.content_hash for name, source in sources.items() if name not in failures}
+    copies = copy_sets(decoded.fingerprints)
+    return divide(hashes | decoded.content_hashes, unusable=failures, copies=copies), decoded.fingerprints

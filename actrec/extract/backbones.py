@@ -1,9 +1,9 @@
 """Every backbone: its weights, the frames it sees, their normalisation and the tap."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import nn
@@ -15,7 +15,7 @@ from actrec.extract.resnets import ResNet, ResNeXt101
 from actrec.extract.xclip import XClip
 from actrec.features import Kind, Spec
 from actrec.pixels import IMAGENET_MEAN, IMAGENET_STD
-from actrec.video import STEPS, View
+from actrec.video import STEPS, View, require_rate
 from actrec.weights import Checkpoint, State
 
 _TIMM = "timm:"
@@ -40,6 +40,13 @@ class Backbone:
     mean: tuple[float, ...] = IMAGENET_MEAN
     std: tuple[float, ...] = IMAGENET_STD
 
+    def at(self, fps: float | None) -> Self:
+        """With its clips' frames taken at this rate. A backbone of single frames has no use for one."""
+        if fps is None or self.view.clip_length == 1:
+            return self
+        require_rate("--fps", fps)
+        return replace(self, view=replace(self.view, fps=float(fps)))
+
     def spec(self, weights_sha256: str) -> Spec:
         length = self.view.clip_length
         return Spec(
@@ -50,6 +57,7 @@ class Backbone:
             tap=self.tap,
             preprocessing=f"{self.view.resize}; RGB 0-255 minus {self.mean}, over {self.std}",
             sampling=f"{STEPS} segment centres" if length == 1 else f"{STEPS} even clips of {length} frames",
+            fps=self.view.fps,
         )
 
 

@@ -1,6 +1,7 @@
 """`actrec extract`: bring a store up to date with a folder of videos."""
 
 import time
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,15 +9,15 @@ from pathlib import Path
 from actrec.datasets import listed_ids
 from actrec.errors import ActrecError, VideoError, require_choice
 from actrec.extract.backbones import PRESETS, find_backbone
+from actrec.extract.backlog import Backlog
 from actrec.extract.encoder import Encoder, load_networks
-from actrec.extract.pipeline import encode_videos
-from actrec.features import Kind, StoreWriter
+from actrec.extract.pipeline import Encoded, Job, encode_videos
+from actrec.features import Kind, Source, StoreWriter
 from actrec.hardware import Hardware, choose_hardware
-from actrec.inventory import has_changed, identify
+from actrec.inventory import THUMBNAILS, describe, has_changed, identify, named_videos, passed_over
 from actrec.memory import reusing_memory
 from actrec.progress import log, progress
-from actrec.segments import playing_order
-from actrec.video import DecodePool, find_videos, paths_of, require_decoder
+from actrec.video import DecodePool, require_decoder, scan_folder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,7 @@ class Extraction:
     extracted: int
     up_to_date: int
     failures: dict[str, str]
+    notes: tuple[str, ...]
     seconds: float
 
 
@@ -41,6 +43,8 @@ def extract_features(
     motion_weights: str | Path | None = None,
     labels: str | Path | None = None,
     allow_missing: bool = False,
+    fps: float | None = None,
+    source_fps: float | None = None,
     decoder: str = "pyav",
     device: str = "auto",
     precision: str = "auto",
@@ -50,84 +54,124 @@ def extract_features(
     """Cache the features of every video below `videos` that the store `out` lacks.
 
     `appearance` and `motion` replace the preset's backbones, and "none" leaves one out. With `labels`,
-    only the listed videos or segments are extracted.
+    only the listed videos or segments are extracted. `fps` is the rate at which a 3D backbone takes a clip's
+    frames, and `source_fps` that of videos which state none.
     """
     start = time.perf_counter()
     hardware = choose_hardware(device, precision, shared=True)
     team = hardware.team
     require_decoder(decoder)
-    found = find_videos(Path(videos))
-    listed = set(found if labels is None else listed_ids(found, Path(labels), allow_missing=allow_missing))
+    found, table = scan_folder(Path(videos)), Path(labels) if labels else None
+    listed = set(listed_ids(found.videos, table, allow_missing=allow_missing) if table else found.videos)
+    named = named_videos(listed, found, table, source_fps)
     writer = StoreWriter(Path(out))
     choices: dict[Kind, tuple[str | None, str | Path | None]] = {
         "motion": (motion, motion_weights),
         "appearance": (appearance, appearance_weights),
     }
-    encoders = _encoders(preset, choices, hardware)
-    paths = paths_of(listed | writer.videos.keys(), found)
-    sources, failures = identify(paths, writer.videos, team=team)
+    encoders = _encoders(preset, choices, fps, hardware)
+    named = named_videos(writer.videos, found, None, None) | named
+    sources, failures = identify(named, writer.videos, team=team)
     writer.require_same_folder(sources)
 
-    stored = {encoder: writer.stored(encoder.spec, team) for encoder in encoders}
-    jobs = {
-        name: (paths[name], lacking)
-        for name in sorted(listed & sources.keys(), key=playing_order)
-        if (lacking := [e for e in encoders if sources[name].content_hash not in stored[e]])
-    }
+    backlog = Backlog(writer, encoders, named, sources, team)
+    jobs = backlog.jobs(listed & sources.keys())
     # Weights that do not fit are refused here, before the store is touched.
     load_networks({encoder for _, lacking in jobs.values() for encoder in lacking})
-    writer.begin(sources, [e.spec for e in encoders], {e.spec: e.own_weights for e in encoders}, team)
+    writer.begin(backlog.sources, [e.spec for e in encoders], {e.spec: e.own_weights for e in encoders}, team)
 
-    streams = [encoder.spec.name for encoder in encoders]
-    if jobs:
-        log.info("Extracting %s from %d videos on %s", " + ".join(streams), len(jobs), hardware)
-
-    def own_jobs() -> dict[str, str]:
-        names = team.share(list(jobs))
-        with (
-            reusing_memory(),
-            DecodePool(hardware.decode_workers(workers)) as pool,
-            progress("Extracting", len(names)) as advance,
-        ):
-            outcomes = encode_videos([jobs[name] for name in names], pool, hardware, batch_size, decoder)
-            for name, outcome in zip(names, outcomes, strict=True):
-                if isinstance(outcome, VideoError):
-                    failures[name] = str(outcome)
-                elif has_changed(paths[name], sources[name]):
-                    failures[name] = "it changed while it was being read; run the same command again"
-                else:
-                    for encoder, row in outcome.features.items():
-                        writer.add(encoder.spec, name, row, outcome.damaged_frames)
+    def own_jobs() -> dict[str, Source | str]:
+        names, outcomes = team.share(list(jobs)), dict[str, Source | str]()
+        with reusing_memory(), progress("Extracting", len(names)) as advance:
+            encoded = encode_videos(
+                [jobs[n] for n in names], pool, hardware, batch_size, decoder, [THUMBNAILS]
+            )
+            for name, outcome in zip(names, encoded, strict=True):
+                outcomes[name] = _keep(name, outcome, backlog, writer)
                 advance(1)
         writer.flush()  # Here, a full disk is an error that all ranks hear of.
-        return failures
+        return outcomes
 
+    extracted = set[str]()
     try:
-        failures |= team.merged(own_jobs)
+        with DecodePool(hardware.decode_workers(workers)) as pool:
+            while jobs:
+                _announce(jobs, hardware)
+                for name, outcome in team.merged(own_jobs).items():
+                    if isinstance(outcome, str):
+                        failures[name] = outcome
+                        if name not in backlog.described:  # Nothing vouches for any rows that it has.
+                            del writer.videos[name]
+                    else:
+                        writer.videos[name] = outcome
+                        backlog.done(name, outcome, jobs[name][1])
+                extracted |= {name for name, (_, lacking) in jobs.items() if lacking}
+                jobs = backlog.jobs(jobs.keys() - failures.keys())
     finally:
         writer.finish(failures)
     return Extraction(
-        streams=streams,
-        extracted=len(jobs.keys() - failures.keys()),
-        up_to_date=len(listed - jobs.keys() - failures.keys()),
+        streams=[encoder.spec.name for encoder in encoders],
+        extracted=len(extracted - failures.keys()),
+        up_to_date=len(listed - extracted - failures.keys()),
         failures=dict(sorted(failures.items())),
+        notes=(passed_over(found),) if found.passed_over else (),
         seconds=time.perf_counter() - start,
     )
 
 
+def _announce(jobs: Mapping[str, Job], hardware: Hardware) -> None:
+    needed = Counter(encoder for _, lacking in jobs.values() for encoder in lacking)
+    load_networks(needed)
+    for encoder, count in needed.items():
+        log.info(
+            "Extracting %s from %d videos on %s in %s",
+            encoder.spec.name,
+            count,
+            hardware.device,
+            encoder.precision,
+        )
+    if count := sum(not lacking for _, lacking in jobs.values()):
+        log.info("Decoding %d videos for their lengths and thumbnails", count)
+
+
+def _keep(name: str, outcome: Encoded | VideoError, backlog: Backlog, writer: StoreWriter) -> Source | str:
+    """Store a video's rows and facts. Gives its source as it was read, or the cause of its failure."""
+    if isinstance(outcome, VideoError):
+        return str(outcome)
+    video, sampled = backlog.videos[name], outcome.sampled
+    if has_changed(video.path, backlog.sources[name]):
+        return "it changed while it was being read; run the same command again"
+    source, facts = describe(video, backlog.sources[name], sampled)
+    writer.videos[name] = source
+    if name not in backlog.described or source != backlog.sources[name]:
+        writer.add_facts(name, facts)
+    for encoder, row in outcome.features.items():
+        precision = encoder.precision_for(sampled.frames[encoder.backbone.view])
+        writer.add(encoder.spec, name, row, sampled.damaged_frames, precision)
+    return source
+
+
 def _encoders(
-    preset: str, choices: Mapping[Kind, tuple[str | None, str | Path | None]], hardware: Hardware
+    preset: str,
+    choices: Mapping[Kind, tuple[str | None, str | Path | None]],
+    fps: float | None,
+    hardware: Hardware,
 ) -> list[Encoder]:
     require_choice("preset", preset, PRESETS)
-    encoders = []
+    wanted = []
     for kind, (chosen, weights) in choices.items():
         name = chosen or PRESETS[preset][kind]
         if name.lower() != "none":
-            encoders.append(Encoder(find_backbone(name, kind), Path(weights) if weights else None, hardware))
+            wanted.append((find_backbone(name, kind).at(fps), Path(weights) if weights else None))
         elif weights:
             raise ActrecError(f"--{kind}-weights has no use with --{kind} none. Leave one of them out.")
-    if not encoders:
+    if not wanted:
         raise ActrecError(
             "--appearance and --motion are both none, which leaves nothing to extract. Name one."
         )
-    return sorted(encoders, key=lambda encoder: encoder.spec.kind)
+    if fps is not None and not any(backbone.view.fps for backbone, _ in wanted):
+        raise ActrecError(
+            "--fps is for backbones that take clips, and these spread single frames over the whole video. "
+            "Leave it out, or give --source-fps for videos that state no rate."
+        )
+    return sorted((Encoder(*pair, hardware) for pair in wanted), key=lambda encoder: encoder.spec.kind)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,41 +10,50 @@ import torch
 from actrec.errors import VideoError
 from actrec.extract.encoder import Encoder, load_networks
 from actrec.hardware import Hardware
-from actrec.video import DecodePool, Sampled, sample_views
+from actrec.video import DecodePool, Sampled, Video, View, sample_views
 
-type Job = tuple[Path, Sequence[Encoder]]
+type Job = tuple[Video, Sequence[Encoder]]
 
 
 @dataclass(frozen=True)
 class Encoded:
     features: dict[Encoder, np.ndarray]
-    damaged_frames: int
+    sampled: Sampled
 
 
 def encode_videos(
-    jobs: Sequence[Job], pool: DecodePool, hardware: Hardware, batch_size: int | None, decoder: str = "pyav"
+    jobs: Sequence[Job],
+    pool: DecodePool,
+    hardware: Hardware,
+    batch_size: int | None,
+    decoder: str = "pyav",
+    also: Sequence[View] = (),
 ) -> Iterator[Encoded | VideoError]:
-    """Yield each video's outcome in order, while the pool's workers decode the next ones."""
+    """Yield each video's outcome in order, while the pool's workers decode the next ones.
+
+    The views in `also` are sampled in the same pass, beside those of the encoders.
+    """
     # On a CPU, the cores wait for each other only at the end of a batch.
     batch_size = batch_size or (min(max(8, torch.get_num_threads()), 32) if hardware.on_cpu else 16)
     wanted = (
-        (path, list(dict.fromkeys(e.backbone.view for e in encoders)), decoder) for path, encoders in jobs
+        (video, list(dict.fromkeys([*also, *(e.backbone.view for e in encoders)])), decoder)
+        for video, encoders in jobs
     )
     decoded = zip(jobs, pool.map(sample_views, wanted, ahead=2 * max(batch_size, pool.workers)), strict=True)
     while batch := list(islice(decoded, batch_size)):
         outcomes: list[Encoded | VideoError] = []
-        work: dict[Encoder, list[tuple[Sampled, Encoded]]] = {}
+        work: dict[Encoder, list[Encoded]] = {}
         for (_, encoders), sampled in batch:
             if isinstance(sampled, VideoError):
                 outcomes.append(sampled)
                 continue
-            outcomes.append(encoded := Encoded({}, sampled.damaged_frames))
+            outcomes.append(encoded := Encoded({}, sampled))
             for encoder in encoders:
-                work.setdefault(encoder, []).append((sampled, encoded))
+                work.setdefault(encoder, []).append(encoded)
         load_networks(work)
         for encoder, videos in work.items():
-            rows = encoder([sampled.frames[encoder.backbone.view] for sampled, _ in videos])
-            for (_, encoded), row in zip(videos, rows, strict=True):
+            rows = encoder([encoded.sampled.frames[encoder.backbone.view] for encoded in videos])
+            for encoded, row in zip(videos, rows, strict=True):
                 encoded.features[encoder] = row
         yield from map(_finite, outcomes)
 

@@ -1,5 +1,6 @@
 """What `actrec inspect` reports."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,11 +17,14 @@ class StreamSummary:
     hidden_rows: int
     bytes: int
     latest: bool
+    precisions: dict[str, int]
+    """How many videos each precision computed, where that was recorded."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoreSummary:
     videos: int
+    without_thumbnails: int
     streams: list[StreamSummary]
     failures: dict[str, str]
     damaged_frames: dict[str, int]
@@ -45,12 +49,14 @@ def inspect_store(path: str | Path, *, verify: bool = False) -> StoreSummary:
                 hidden_rows=len(stream.rows.keys() - store.content_hashes.values()),
                 bytes=sum(shard.stat().st_size for shard in stream.shards),
                 latest=stream in store.latest,
+                precisions=dict(Counter(row.precision for row in rows.values() if row.precision)),
             )
         )
     return StoreSummary(
         videos=len(store.video_ids),
+        without_thumbnails=sum(store.content_hashes[v] not in store.fact_rows.rows for v in store.video_ids),
         streams=streams,
         failures=store.failures,
         damaged_frames=damaged_frames,
-        damage=damage,
+        damage=[*damage, *store.fact_rows.damage(verify=verify).values()],
     )

@@ -7,13 +7,27 @@ from pathlib import Path
 import numpy as np
 
 from actrec.errors import ActrecError
-from actrec.features.shards import DamagedShardError, StoredRow, find_shards, first_damage, index_shard
+from actrec.features.facts import FACTS, Facts
+from actrec.features.shards import (
+    DamagedShardError,
+    Layout,
+    StoredRow,
+    find_shards,
+    first_damage,
+    index_shard,
+)
 from actrec.features.spec import CATALOGUE, FAILURES, FORMAT, SPEC, WEIGHTS, Catalogue, Spec
-from actrec.files import read_record, sha256
+from actrec.files import is_record, read_record, sha256
 
 
 def is_store(path: Path) -> bool:
-    return (path / CATALOGUE).is_file()
+    """A catalogue that is damaged is told from a user's own file by the streams beside it."""
+    catalogue = path / CATALOGUE
+    return catalogue.is_file() and (has_streams(path) or is_record(catalogue, vars(Catalogue())))
+
+
+def has_streams(path: Path) -> bool:
+    return any(path.glob(f"*-????????/{SPEC}"))
 
 
 def read_catalogue(store: Path) -> Catalogue:
@@ -26,19 +40,35 @@ def holds_weights(path: Path, spec: Spec) -> bool:
     return path.is_file() and sha256(path) == spec.weights_sha256
 
 
-class Stream:
-    """The rows of one spec, found by the content hash of their video."""
+class Rows:
+    """The rows of a folder of shards, found by the content hash of their video."""
 
-    def __init__(self, folder: Path, spec: Spec) -> None:
-        self.folder, self.spec = folder, spec
+    def __init__(self, folder: Path, layout: Layout) -> None:
+        self.folder = folder
         self.shards: dict[Path, list[StoredRow]] = {}
         self._unreadable: dict[Path, str] = {}
         for path in find_shards(folder):
             try:
-                self.shards[path] = index_shard(path, self.spec)
+                self.shards[path] = index_shard(path, layout)
             except DamagedShardError as error:
                 self._unreadable[path] = str(error)
         self.rows = {row.content_hash: row for rows in self.shards.values() for row in rows}
+
+    def damage(self, *, verify: bool) -> dict[Path, str]:
+        """The shards that do not open and, with `verify`, those in which a row fails its checksum."""
+        found = dict(self._unreadable)
+        for path, rows in self.shards.items() if verify else ():
+            if cause := first_damage(rows):
+                found[path] = cause
+        return found
+
+
+class Stream(Rows):
+    """The features of one spec."""
+
+    def __init__(self, folder: Path, spec: Spec) -> None:
+        super().__init__(folder, spec)
+        self.spec = spec
         self._kept: dict[str, np.ndarray] | None = None
 
     def keep_in_memory(self) -> None:
@@ -58,11 +88,7 @@ class Stream:
         return path if (path := self.folder / WEIGHTS).is_file() else None
 
     def damage(self, *, verify: bool) -> dict[Path, str]:
-        """The shards that do not open and, with `verify`, those in which a row fails its checksum."""
-        found = dict(self._unreadable)
-        for path, rows in self.shards.items() if verify else ():
-            if cause := first_damage(rows):
-                found[path] = cause
+        found = super().damage(verify=verify)
         if verify and self.weights and not holds_weights(self.weights, self.spec):
             found[self.weights] = f"{self.weights} is damaged. Run `actrec extract` again to mend it."
         return found
@@ -75,7 +101,7 @@ class FeatureStore:
         self.path = Path(path)
         if not is_store(self.path):
             raise ActrecError(
-                f"{self.path} is not a feature store: it has no {CATALOGUE}. "
+                f"{self.path} is not a feature store: it has no {CATALOGUE} of actrec's. "
                 "Make one with `actrec extract VIDEOS --out STORE`."
             )
         catalogue = read_catalogue(self.path)
@@ -104,6 +130,15 @@ class FeatureStore:
         """The cause for each video that the latest extraction could not use."""
         path = self.path / FAILURES
         return read_record(path, dict[str, str]) if path.exists() else {}
+
+    @cached_property
+    def fact_rows(self) -> Rows:
+        return Rows(self.path / FACTS.key, FACTS)
+
+    def facts(self, video_id: str) -> Facts | None:
+        """A video's length, rate and thumbnails. Those extracted under format 1 have none."""
+        row = self.fact_rows.rows.get(self.content_hashes.get(video_id, ""))
+        return Facts.of(row.read()) if row else None
 
     def stream(self, name: str) -> Stream:
         fits = [s for s in self._streams.values() if name.lower() in (s.spec.name, s.spec.key)]

@@ -4,6 +4,7 @@ h5py only lays a shard out and finds its rows. The rows are contiguous, so they 
 the file: no HDF5 handle is kept, and any thread or process may read, after a fork too.
 """
 
+import errno
 import io
 import time
 import uuid
@@ -12,15 +13,17 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 
 from actrec.errors import ActrecError
+from actrec.features.facts import FactsLayout
 from actrec.features.spec import Spec
-from actrec.files import publishing
+from actrec.files import publishing, unreadable
 
-_FLOAT16 = np.dtype("<f2")
+type Layout = Spec | FactsLayout
 
 
 class DamagedShardError(ActrecError):
@@ -33,7 +36,8 @@ class Row:
     video_id: str
     content_hash: str
     damaged_frames: int
-    features: np.ndarray
+    precision: str
+    values: np.ndarray
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,22 +47,23 @@ class StoredRow:
     video_id: str
     content_hash: str
     damaged_frames: int
+    precision: str
     checksum: int
-    path: Path
     offset: int
-    shape: tuple[int, ...]
+    path: Path
+    layout: Layout
 
     def read(self) -> np.ndarray:
-        features = np.zeros(self.shape, _FLOAT16)
+        values = np.zeros(self.layout.shape, self.layout.dtype)
         try:
             with self.path.open("rb") as file:
                 file.seek(self.offset)
-                file.readinto(features.data)
+                file.readinto(values.view(np.uint8).data)
         except OSError as error:
-            raise DamagedShardError(self.path, str(error.strerror)) from error
-        if _checksum(self.content_hash, features) != self.checksum:
+            raise unreadable(self.path, error) from error
+        if _checksum(self.content_hash, values) != self.checksum:
             raise DamagedShardError(self.path, f"the row of {self.video_id} fails its checksum")
-        return features
+        return values
 
 
 def first_damage(rows: Sequence[StoredRow]) -> str | None:
@@ -75,51 +80,62 @@ def first_damage(rows: Sequence[StoredRow]) -> str | None:
     return None
 
 
-def _checksum(content_hash: str, features: np.ndarray) -> int:
-    return zlib.crc32(features.data, zlib.crc32(content_hash.encode()))
+def _checksum(content_hash: str, values: np.ndarray) -> int:
+    return zlib.crc32(values.view(np.uint8).data, zlib.crc32(content_hash.encode()))
 
 
-def write_shard(folder: Path, spec: Spec, rows: Sequence[Row]) -> None:
+def write_shard(folder: Path, layout: Layout, rows: Sequence[Row]) -> Path:
     # HDF5 does not recover from a failed write, so it works in memory and never meets a full disk.
     image = io.BytesIO()
     with h5py.File(image, "w") as shard:
-        shard.attrs["spec"] = np.bytes_(spec.to_json())
-        features = shard.create_dataset("features", (len(rows), *spec.shape), _FLOAT16)
+        shard.attrs["spec"] = np.bytes_(layout.to_json())
+        dataset = shard.create_dataset(layout.dataset, (len(rows), *layout.shape), layout.dtype)
         checksums = []
         for index, row in enumerate(rows):
-            features[index] = values = np.ascontiguousarray(row.features, _FLOAT16)
+            dataset[index] = values = np.ascontiguousarray(row.values, layout.dtype)
             checksums.append(_checksum(row.content_hash, values))
         shard["checksums"] = np.array(checksums, "<u4")
         shard["video_ids"] = np.array([row.video_id.encode(errors="surrogateescape") for row in rows])
         shard["content_hashes"] = np.array([row.content_hash.encode() for row in rows])
         shard["damaged_frames"] = np.array([row.damaged_frames for row in rows], "<u4")
-    with publishing(folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.h5") as file:
+        shard["precisions"] = np.array([row.precision.encode() for row in rows])
+    with publishing(path := folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.h5") as file:
         file.write(image.getbuffer())
+    return path
 
 
 def find_shards(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("[!.]*.h5") if path.is_file())
 
 
-def index_shard(path: Path, spec: Spec) -> list[StoredRow]:
+def index_shard(path: Path, layout: Layout) -> list[StoredRow]:
     try:
         with path.open("rb") as file, h5py.File(file, "r") as shard:
-            if shard.attrs["spec"] != spec.to_json().encode():
+            if shard.attrs["spec"] != layout.to_json().encode():
                 raise ValueError("it belongs to another stream")
-            features = _own_dataset(shard, "features")
-            if features.shape[1:] != spec.shape or features.dtype != _FLOAT16:
-                raise ValueError(f"its rows are {features.dtype} {features.shape[1:]}")
-            start, size = features.id.get_offset(), spec.row_bytes
-            names = "video_ids", "content_hashes", "damaged_frames", "checksums"
-            columns = [_own_dataset(shard, name)[:].tolist() for name in names]
-            offsets = range(start, start + len(features) * size, size)
-            return [
-                StoredRow(
-                    name.decode(errors="surrogateescape"), source.decode(), lost, crc, path, at, spec.shape
-                )
-                for name, source, lost, crc, at in zip(*columns, offsets, strict=True)
-            ]
+            dataset = _own_dataset(shard, layout.dataset)
+            if dataset.shape[1:] != layout.shape or dataset.dtype != layout.dtype:
+                raise ValueError(f"its rows are {dataset.dtype} {dataset.shape[1:]}")
+            start, size = dataset.id.get_offset(), layout.row_bytes
+
+            def column(name: str) -> list[Any]:
+                return _own_dataset(shard, name)[:].tolist()
+
+            columns = (
+                [name.decode(errors="surrogateescape") for name in column("video_ids")],
+                map(bytes.decode, column("content_hashes")),
+                column("damaged_frames"),
+                map(bytes.decode, column("precisions")) if "precisions" in shard else [""] * len(dataset),
+                column("checksums"),
+                range(start, start + len(dataset) * size, size),
+            )
+            return [*map(StoredRow, *columns, [path] * len(dataset), [layout] * len(dataset), strict=True)]
+    except MemoryError:
+        raise
     except Exception as error:  # h5py reports damage as any of a dozen exception types.
+        # A damaged address makes a seek invalid. Any other error with a number is the system's.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise unreadable(path, error) from error
         raise DamagedShardError(path, " ".join(str(error).split())) from error
 
 

@@ -5,9 +5,11 @@ import json
 import math
 import re
 from dataclasses import asdict, dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
-FORMAT = 1
+import numpy as np
+
+FORMAT = 2
 CATALOGUE = "store.json"
 FAILURES = "failures.json"
 SPEC = "spec.json"
@@ -21,7 +23,11 @@ type Kind = Literal["appearance", "motion"]
 class Spec:
     """All that decides a stream's values. Precision, decoder and labels are not part of it."""
 
-    format: int = FORMAT
+    dataset: ClassVar = "features"
+    dtype: ClassVar = np.dtype("<f2")
+
+    format: int = 1
+    """That of the stream, which is part of its key and so does not rise with the store's."""
     name: str
     kind: Kind
     shape: tuple[int, ...]
@@ -29,13 +35,15 @@ class Spec:
     tap: str
     preprocessing: str
     sampling: str
+    fps: float | None = None
+    """The rate at which a clip's frames are taken. Without it they are consecutive."""
 
     def __post_init__(self) -> None:
         if not self.shape or not all(0 < size <= _LONGEST_AXIS for size in self.shape):
             raise ValueError(f"no features have the shape {self.shape}")
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), sort_keys=True)
+        return json.dumps({k: v for k, v in asdict(self).items() if v is not None}, sort_keys=True)
 
     @property
     def row_bytes(self) -> int:

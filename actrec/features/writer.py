@@ -9,12 +9,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from actrec.errors import ActrecError
-from actrec.features.reader import holds_weights, is_store, read_catalogue
-from actrec.features.shards import DamagedShardError, Row, find_shards, first_damage, index_shard, write_shard
+from actrec.features.facts import FACTS, Facts
+from actrec.features.reader import has_streams, holds_weights, is_store, read_catalogue
+from actrec.features.shards import (
+    DamagedShardError,
+    Layout,
+    Row,
+    StoredRow,
+    find_shards,
+    first_damage,
+    index_shard,
+    write_shard,
+)
 from actrec.features.spec import CATALOGUE, FAILURES, SPEC, WEIGHTS, Catalogue, Source, Spec
-from actrec.files import publish_copy, require_ours_or_empty, sweep, write_record
+from actrec.files import publish_copy, require_empty, sweep, write_record
 from actrec.progress import log
-from actrec.segments import recording_of
+from actrec.segments import file_hash, recording_of, without_reading
 
 if TYPE_CHECKING:
     from actrec.team import Team
@@ -27,13 +37,13 @@ class StoreWriter:
     """Opens or plans a store. Nothing is written before `begin`."""
 
     def __init__(self, path: Path) -> None:
-        if not any(path.glob(f"*-????????/{SPEC}")):  # Streams whose catalogue is lost get a new one.
-            require_ours_or_empty(path, CATALOGUE, "feature store")
+        if not is_store(path) and not has_streams(path):  # Streams whose catalogue is lost get a new one.
+            require_empty(path, "feature store")
         self.path = path
         self.videos = self._catalogued()
         self._at_start, self._latest = set(self.videos), tuple[str, ...]()
         self._leads = True
-        self._waiting: dict[Spec, list[Row]] = {}
+        self._waiting: dict[Layout, list[Row]] = {}
         self._flushed_at = time.monotonic()
 
     def _catalogued(self) -> dict[str, Source]:
@@ -45,20 +55,17 @@ class StoreWriter:
         videos = dict(sorted((theirs | self.videos).items()))
         write_record(self.path / CATALOGUE, Catalogue(latest=self._latest, videos=videos))
 
-    def stored(self, spec: Spec, team: Team) -> set[str]:
-        """The content hashes that have a sound row. Each rank checks a share of the shards."""
-        folder = self.path / spec.key
+    def stored(self, layout: Layout, team: Team) -> list[StoredRow]:
+        """The sound rows, the oldest first. Each rank checks a share of the shards."""
+        folder = self.path / layout.key
         shards = team.once(lambda: [path.name for path in find_shards(folder)])
-
-        def own_rows() -> list[str]:
-            return [digest for name in team.share(shards) for digest in _sound_rows(folder / name, spec)]
-
-        return {digest for rows in team.each(own_rows) for digest in rows}
+        rows = team.merged(lambda: {name: _sound_rows(folder / name, layout) for name in team.share(shards)})
+        return [row for name in shards for row in rows[name]]
 
     def require_same_folder(self, videos: Mapping[str, Source]) -> None:
         """Videos may come, go, change and be renamed, but another collection would hide this one."""
         given, held = (
-            {recording_of(name): recording_of(source.content_hash) for name, source in sources.items()}
+            {recording_of(name): file_hash(source.content_hash) for name, source in sources.items()}
             for sources in (videos, self.videos)
         )
         known = set(held.values())
@@ -83,8 +90,9 @@ class StoreWriter:
 
         The store keeps a copy of `weights`. Of a team, only the leader writes anything but shards.
         """
-        current = {source.content_hash for source in videos.values()}
-        hidden = sum(source.content_hash not in current for source in self.videos.values())
+        current = {without_reading(source.content_hash) for source in videos.values()}
+        hidden = sum(without_reading(s.content_hash) not in current for s in self.videos.values())
+        self._at_start |= videos.keys()
         self.videos, self._latest = dict(videos), tuple(spec.key for spec in specs)
 
         def write() -> None:
@@ -101,11 +109,16 @@ class StoreWriter:
         team.once(write) if team else write()
         self._leads, self._flushed_at = not team or team.leads, time.monotonic()
 
-    def add(self, spec: Spec, video_id: str, features: np.ndarray, damaged_frames: int = 0) -> None:
-        rows = self._waiting.setdefault(spec, [])
-        rows.append(Row(video_id, self.videos[video_id].content_hash, damaged_frames, features))
+    def add(
+        self, layout: Layout, video_id: str, values: np.ndarray, damaged_frames: int = 0, precision: str = ""
+    ) -> None:
+        rows = self._waiting.setdefault(layout, [])
+        rows.append(Row(video_id, self.videos[video_id].content_hash, damaged_frames, precision, values))
         if len(rows) >= SHARD_VIDEOS or time.monotonic() - self._flushed_at > SHARD_SECONDS:
             self.flush()
+
+    def add_facts(self, video_id: str, facts: Facts) -> None:
+        self.add(FACTS, video_id, facts.record())
 
     def finish(self, failures: Mapping[str, str]) -> None:
         self.flush()
@@ -115,25 +128,28 @@ class StoreWriter:
 
     def flush(self) -> None:
         while self._waiting:
-            spec, rows = self._waiting.popitem()
-            write_shard(self.path / spec.key, spec, rows)
+            layout, rows = self._waiting.popitem()
+            write_shard(self.path / layout.key, layout, rows)
         self._flushed_at = time.monotonic()
 
 
-def _sound_rows(path: Path, spec: Spec) -> list[str]:
-    """A shard's content hashes. A damaged one gives up its sound rows to a new shard, and is set aside."""
+def _sound_rows(path: Path, layout: Layout) -> list[StoredRow]:
+    """A damaged shard gives up its sound rows to a new one, and is set aside.
+
+    A read can go wrong once, so it takes two to condemn a shard.
+    """
     rows = []
-    with suppress(DamagedShardError):
-        rows = index_shard(path, spec)
-        if not first_damage(rows):
-            return [row.content_hash for row in rows]
+    for _ in range(2):
+        with suppress(DamagedShardError):
+            rows = index_shard(path, layout)
+            if not first_damage(rows):
+                return rows
     log.warning("%s is damaged: extracting what it lost again.", path)
     sound = []
     for row in rows:
         with suppress(DamagedShardError):
-            sound.append(Row(row.video_id, row.content_hash, row.damaged_frames, row.read()))
-    if sound:
-        write_shard(path.parent, spec, sound)
+            sound.append(Row(row.video_id, row.content_hash, row.damaged_frames, row.precision, row.read()))
+    rows = index_shard(write_shard(path.parent, layout, sound), layout) if sound else []
     with suppress(FileNotFoundError):  # Another extraction was quicker.
         path.replace(path.with_suffix(".damaged"))
-    return [row.content_hash for row in sound]
+    return rows

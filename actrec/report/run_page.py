@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from actrec.report.pages import write_page
+from actrec.report.text import NO_VALIDATION, caveats
 from actrec.training.metrics import Metrics
-from actrec.training.runs import Plan
+from actrec.training.plan import Plan
 
 _LONGEST_LIST = 20
 
@@ -32,6 +33,8 @@ def write_run_report(folder: Path, plan: Plan[Any], metrics: Metrics) -> None:
         settings=vars(plan.config) | vars(plan.recipe) | {"split": plan.split, "seed": plan.seed},
         metrics=metrics,
         scores=scores,
+        no_validation=NO_VALIDATION,
+        caveats=list(caveats(metrics)),
         charts=_charts(metrics),
         cells=cells,
         true_totals=[sum(row) for row in confusion],

@@ -1,5 +1,6 @@
 """Stored features as batches."""
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +14,7 @@ from actrec.errors import ActrecError
 from actrec.features import FeatureStore, Kind, Stream
 from actrec.hardware import Hardware
 from actrec.segments import span_of
+from actrec.training.leaks import stored_copies
 from actrec.training.metrics import class_numbers
 from actrec.training.scoring import Inputs
 
@@ -93,11 +95,33 @@ def usable_videos(
 
 
 def split_store(
-    store: FeatureStore, streams: Sequence[Stream], labels: str | Path | None, split: int, allow_missing: bool
+    store: FeatureStore,
+    streams: Sequence[Stream],
+    labels: str | Path | None,
+    split: int,
+    allow_missing: bool,
+    *,
+    validate: bool = True,
 ) -> Split:
     videos, unusable = usable_videos(store, streams, refuse_unfinished=not labels and not allow_missing)
     table = Path(labels) if labels else None
-    return make_split(videos, table, split=split, allow_missing=allow_missing, unusable=unusable)
+    _, copies = stored_copies(store)
+    return make_split(
+        videos,
+        table,
+        split=split,
+        allow_missing=allow_missing,
+        unusable=unusable,
+        copies=copies,
+        validate=validate,
+    )
+
+
+def rows_sha256(streams: Sequence[Stream], parts: Split) -> str:
+    """It changes when a row is extracted anew with other values, as at another precision."""
+    examples = parts.train + parts.val + parts.test
+    checksums = [stream.rows[example.content_hash].checksum for stream in streams for example in examples]
+    return hashlib.sha256(np.array(checksums, "<u4")).hexdigest()
 
 
 def choose_streams(store: FeatureStore, names: dict[Kind, str | None]) -> list[Stream]:

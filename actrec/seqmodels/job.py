@@ -9,15 +9,17 @@ from actrec.features import FeatureStore
 from actrec.hardware import choose_hardware, seeded
 from actrec.progress import log
 from actrec.report.run_page import write_run_report
-from actrec.seqmodels.data import StoredVideos, choose_streams, split_store
+from actrec.seqmodels.data import StoredVideos, choose_streams, rows_sha256, split_store
 from actrec.seqmodels.models import ModelName, SequenceClassifier
 from actrec.seqmodels.probe import fit_probe
 from actrec.seqmodels.recipes import seq_recipe
 from actrec.seqmodels.statistics import fit_scales
+from actrec.training.leaks import stored_copies
 from actrec.training.loop import fit
 from actrec.training.metrics import Metrics, Training
+from actrec.training.plan import plan_run
 from actrec.training.recipe import overridden
-from actrec.training.runs import Run, plan_run
+from actrec.training.runs import Run
 from actrec.training.scoring import Videos
 from actrec.training.stages import complete
 
@@ -51,7 +53,9 @@ def train_seq(
     hardware = choose_hardware(device, precision, shared=True)
     features = store if isinstance(store, FeatureStore) else FeatureStore(store)
     streams = choose_streams(features, {"appearance": appearance, "motion": motion})
-    parts = split_store(features, streams, labels, split, allow_missing)
+    # The paper trains on the whole training list. The probe needs validation videos for its C, and refits.
+    validate = recipe != "paper" or not test or model == "probe"
+    parts = split_store(features, streams, labels, split, allow_missing, validate=validate)
     if model == "probe" and (epochs or lr or hidden or batch_size):
         log.warning("The probe is solved directly: --epochs, --lr, --hidden and --batch-size do not apply.")
     config, settings = seq_recipe(recipe, model, len(parts.train), batch_size, shortcut)
@@ -59,13 +63,23 @@ def train_seq(
     settings = overridden(settings, epochs=epochs, lr=lr)
     if parts.val_is_given:
         settings = replace(settings, refit_share=0.0)
+    elif model == "probe":
+        settings = replace(settings, refit_share=settings.refit_share or 1.0)
     specs = [stream.spec for stream in streams]
     with seeded(hardware, seed):
         network = SequenceClassifier.for_streams(config, specs, len(parts.classes)).to(hardware.device)
 
     run = Run(out)
-    plan = plan_run(config, settings, parts, seed=seed, split=split, streams=specs)
-    hardware.team.once(lambda: run.claim(plan, streams))
+    plan = plan_run(
+        config,
+        settings,
+        parts,
+        seed=seed,
+        split=split,
+        precision=precision,
+        streams=specs,
+        inputs_sha256=rows_sha256(streams, parts),
+    )
 
     probe = network.probe
     loop = partial(fit, network, seed=seed, hardware=hardware, capturable=True)
@@ -87,8 +101,12 @@ def train_seq(
     log.info("Training %s on %s", model, " + ".join(spec.name for spec in specs))
     metrics = complete(
         run,
+        plan,
         network,
         parts,
+        labels=Path(labels) if labels else None,
+        streams=streams,
+        fingerprints=stored_copies(features)[0],
         load=lambda examples: StoredVideos(streams, examples, parts.classes, hardware),
         learn=learn,
         refit=refit if settings.refit_share else None,

@@ -1,13 +1,47 @@
-"""Telling whether a run has seen a video."""
+"""Telling whether a run has seen a video, and which videos are copies of each other."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from actrec.datasets import Example, source_of, stem_of
-from actrec.segments import recording_of
-from actrec.training.runs import Origin, Plan
+from actrec.datasets.identity import Fingerprint, copy_sets
+from actrec.features import FeatureStore
+from actrec.segments import file_hash, recording_of
+from actrec.training.plan import Origin, Plan
 
 _SAME_COLLECTION = 0.9
+_FOUND = WeakKeyDictionary[FeatureStore, tuple[dict[str, Fingerprint], dict[str, str]]]()
+
+
+def stored_copies(store: FeatureStore) -> tuple[dict[str, Fingerprint], dict[str, str]]:
+    """The fingerprints of a store's videos and their sets of near-copies, found once for all its runs."""
+    if store not in _FOUND:
+        fingerprints = {
+            name: Fingerprint.of(facts.thumbnails, facts.seconds)
+            for name in store.content_hashes
+            if (facts := store.facts(name))
+        }
+        _FOUND[store] = fingerprints, copy_sets(fingerprints)
+    return _FOUND[store]
+
+
+def unchecked(examples: Sequence[Example], fingerprints: Collection[str]) -> tuple[str, ...]:
+    """A note on the videos that were extracted under store format 1, if there are any."""
+    if not (count := sum(example.id not in fingerprints for example in examples)):
+        return ()
+    return (
+        f"{count} videos have no thumbnails, so they were not checked for near-copies or misread frames. "
+        "Run `actrec extract` again, which adds them by decoding alone.",
+    )
+
+
+def copies_of(trained: Sequence[Fingerprint], fingerprints: Mapping[str, Fingerprint]) -> set[str]:
+    """The ids among `fingerprints` that are near-copies of one of `trained`."""
+    both: dict[int | str, Fingerprint] = dict([*enumerate(trained), *fingerprints.items()])
+    sets = copy_sets(both) if trained else {}
+    seen = {sets[number] for number in range(len(trained)) if number in sets}
+    return {name for name in fingerprints if sets.get(name) in seen}
 
 
 def trained_on(plan: Plan[Any], examples: Sequence[Example], present: Collection[str]) -> set[str]:
@@ -25,7 +59,10 @@ def trained_on(plan: Plan[Any], examples: Sequence[Example], present: Collection
         example.id
         for example in examples
         if not seen.isdisjoint(_marks({example.id: example}))
-        or (example.id in trained and trained[example.id].content_hash == example.content_hash)
+        or (
+            example.id in trained
+            and file_hash(trained[example.id].content_hash) == file_hash(example.content_hash)
+        )
         or (is_copy and stem_of(example.id) in stems and example.id not in plan.test)
     }
 
@@ -39,8 +76,6 @@ def _marks(videos: Mapping[str, Origin | Example]) -> set[str]:
     for name, video in videos.items():
         named_group = None if video.group == recording_of(name) else video.group
         marks |= {
-            mark.casefold()
-            for mark in (recording_of(video.content_hash), source_of(name), named_group)
-            if mark
+            mark.casefold() for mark in (file_hash(video.content_hash), source_of(name), named_group) if mark
         }
     return marks

@@ -8,6 +8,8 @@ import numpy as np
 
 from actrec.datasets import Example
 
+_ENOUGH_GROUPS = 10
+
 
 @dataclass(frozen=True, kw_only=True)
 class Mistake:
@@ -21,12 +23,14 @@ class Mistake:
 class Scores:
     """Accuracies are fractions, and classes are numbered in the run's order.
 
-    `confusion[true][predicted]` counts videos. `mistakes` lists them all, the most confident first.
+    `confusion[true][predicted]` counts videos. `mistakes` lists them all, the most confident first. `groups`
+    counts the independent units behind `standard_error`, and is None where each video was taken for one.
     """
 
     top1: float
     videos: int
     standard_error: float
+    groups: int | None = None
     top5: float | None = None
     mean_class_accuracy: float
     loss: float
@@ -37,12 +41,22 @@ class Scores:
     def near_chance(self) -> bool:
         """Whether always naming the commonest class would do as well, within noise."""
         chance = max(map(sum, self.confusion)) / self.videos
-        return self.top1 < min(1, chance + 2 * math.sqrt(chance * (1 - chance) / self.videos))
+        error = math.sqrt(chance * (1 - chance) / self.videos)
+        return self.top1 < min(1, chance + 2 * max(error, self.standard_error if self._is_grouped else 0))
+
+    @property
+    def _is_grouped(self) -> bool:
+        return self.groups is not None and self.groups < self.videos
 
     def __str__(self) -> str:
         top5 = "" if self.top5 is None else f", top-5 {self.top5:.1%}"
         error = f"standard error {100 * self.standard_error:.1f}"
-        return f"top-1 {self.top1:.1%} ({error}){top5} on {self.videos} videos"
+        text = f"top-1 {self.top1:.1%} ({error}){top5} on {self.videos} videos"
+        if self.groups and self._is_grouped:
+            text += " of one group" if self.groups == 1 else f" in {self.groups} groups"
+            if self.groups < _ENOUGH_GROUPS:
+                text += ", too few groups to trust the standard error"
+        return text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,11 +83,16 @@ class Training:
 
 @dataclass(frozen=True, kw_only=True)
 class Metrics:
+    """`notes` says how the labels were read, and what could not be checked."""
+
     test: Scores | None = None
     val: Scores | None = None
     training: Training
-    missing_videos: tuple[str, ...]
-    duplicates_across_split: int
+    missing_videos: tuple[str, ...] = ()
+    duplicates_across_split: int = 0
+    shared_groups_across_split: int = 0
+    untested_classes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 def class_numbers(examples: Sequence[Example], classes: Sequence[str]) -> np.ndarray:
@@ -81,12 +100,13 @@ def class_numbers(examples: Sequence[Example], classes: Sequence[str]) -> np.nda
     return np.array([numbers[example.label] for example in examples], np.int64)
 
 
-def score(probabilities: np.ndarray, labels: np.ndarray, ids: Sequence[str]) -> Scores:
+def score(
+    probabilities: np.ndarray, labels: np.ndarray, ids: Sequence[str], groups: Sequence[int] | None = None
+) -> Scores:
     videos, classes = probabilities.shape
     ranking = np.argsort(-probabilities, axis=1, kind="stable")
     confusion = np.bincount(labels * classes + ranking[:, 0], minlength=classes**2).reshape(classes, classes)
     top1, present = np.trace(confusion) / videos, confusion.sum(1) > 0
-    smoothed = (top1 * videos + 2) / (videos + 4)  # Agresti and Coull's, by which 100% has an error too.
     mistakes = [
         Mistake(video=name, true=int(true), predicted=int(best), probability=float(row[best]))
         for name, true, best, row in zip(ids, labels, ranking[:, 0], probabilities, strict=True)
@@ -95,10 +115,27 @@ def score(probabilities: np.ndarray, labels: np.ndarray, ids: Sequence[str]) -> 
     return Scores(
         top1=float(top1),
         videos=videos,
-        standard_error=math.sqrt(smoothed * (1 - smoothed) / (videos + 4)),
+        standard_error=standard_error(ranking[:, 0] == labels, groups or range(videos)),
+        groups=len(set(groups)) if groups else None,
         top5=float((ranking[:, :5] == labels[:, None]).any(1).mean()) if classes > 5 else None,
         mean_class_accuracy=float((confusion.diagonal()[present] / confusion.sum(1)[present]).mean()),
         loss=float(-np.log(probabilities[np.arange(videos), labels].clip(1e-12)).mean()),
         confusion=confusion.tolist(),
         mistakes=sorted(mistakes, key=lambda mistake: -mistake.probability),
     )
+
+
+def standard_error(right: np.ndarray, groups: Sequence[int]) -> float:
+    """Of the share that is right, where the videos of a group tend to succeed or fail together.
+
+    It is the cluster-robust error, but at least Agresti and Coull's for as many independent videos as these
+    are worth. Where the groups do not differ at all, as at 100%, each is worth about one video.
+    """
+    _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    videos, share, variance = len(right), float(right.mean()), 0.0
+    if 1 < len(sizes) < videos:
+        residuals = np.bincount(members, right - share) / videos
+        variance = len(sizes) / (len(sizes) - 1) * float(residuals @ residuals)
+    worth = min(videos, share * (1 - share) / variance) if variance > 1e-18 else videos**2 / (sizes @ sizes)
+    smoothed = (share * worth + 2) / (worth + 4)
+    return math.sqrt(max(variance, smoothed * (1 - smoothed) / (worth + 4)))

@@ -1,73 +1,25 @@
 """A run: the folder that training fills, and all that prediction needs."""
 
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+import shutil
+import uuid
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 from torch import nn
 
-from actrec.datasets import Split
+from actrec.datasets.identity import Fingerprint, read_fingerprints, write_fingerprints
 from actrec.errors import ActrecError
 from actrec.features import Spec, Stream, holds_weights
-from actrec.files import (
-    publish_link,
-    publishing,
-    read_record,
-    require_ours_or_empty,
-    sweep,
-    to_json,
-    write_record,
-)
+from actrec.files import is_record, publish_link, publishing, read_record, require_empty, sweep, write_record
 from actrec.training.metrics import Metrics
-from actrec.training.recipe import Recipe
+from actrec.training.plan import FORMAT, Plan, differences
 from actrec.weights import MisfitError, State, read_state, require_fit
 
-FORMAT = 1
 PLAN = "run.json"
-
-
-@dataclass(frozen=True)
-class Origin:
-    content_hash: str
-    group: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Plan[Config]:
-    """All that decides a run's weights. `train`, `val` and `test` are keyed by video id."""
-
-    format: int = FORMAT
-    config: Config
-    recipe: Recipe
-    seed: int
-    split: int
-    classes: tuple[str, ...]
-    streams: tuple[Spec, ...] = ()
-    train: dict[str, Origin]
-    val: dict[str, Origin]
-    test: dict[str, Origin]
-
-
-def plan_run[Config](
-    config: Config, recipe: Recipe, parts: Split, *, seed: int, split: int, streams: Sequence[Spec] = ()
-) -> Plan[Config]:
-    train, val, test = (
-        {e.id: Origin(e.content_hash, e.group) for e in part} for part in (parts.train, parts.val, parts.test)
-    )
-    return Plan(
-        config=config,
-        recipe=recipe,
-        seed=seed,
-        split=split,
-        classes=parts.classes,
-        streams=tuple(streams),
-        train=train,
-        val=val,
-        test=test,
-    )
+_PLAN_KEYS = "format", "config", "recipe", "classes", "train", "val", "test"
+_IN_USE = ".training-"
 
 
 class Run:
@@ -76,23 +28,31 @@ class Run:
         self.checkpoint = self.folder / "checkpoint.pt"
         self.refit_checkpoint = self.folder / "checkpoint-refit.pt"
         self.logs = self.folder / "tensorboard"
-        self._weights = self.folder / "model.safetensors"
         self.metrics = self.folder / "metrics.json"
+        self._plan = self.folder / PLAN
+        self._weights = self.folder / "model.safetensors"
+        self._fingerprints = self.folder / "fingerprints.safetensors"
+        self._own_mark = self.folder / f"{_IN_USE}{uuid.uuid4().hex}"
 
     def backbone_weights(self, spec: Spec) -> Path:
         """Where a stream's weights are kept, if they came from a file and not from the model hub."""
         return self.folder / f"{spec.key}.weights"
 
     def read_plan[Config](self, kind: type[Plan[Config]]) -> Plan[Config]:
-        if not (self.folder / PLAN).is_file():
+        if not self._plan.is_file():
             raise ActrecError(f"{self.folder} is not a run: it has no {PLAN}. Give a trainer's --out folder.")
-        return read_record(self.folder / PLAN, kind, FORMAT)
+        return read_record(self._plan, kind, FORMAT)
 
     def require_room(self) -> None:
-        require_ours_or_empty(self.folder, PLAN, "run")
+        if not is_record(self._plan, _PLAN_KEYS):
+            require_empty(self.folder, "run")
 
-    def claim(self, plan: Plan[Any], streams: Sequence[Stream] = ()) -> None:
-        """Start a run in an empty folder, or go on with this very run. Anything else is refused."""
+    def claim(self, plan: Plan[Any], streams: Sequence[Stream], labels: Path | None) -> bool:
+        """Start a run, or go on with this very run. Gives whether the run records its labels.
+
+        A run that stopped before its first checkpoint gives way to another, unless a second copy of its
+        command is still at work. Anything else in the folder is refused.
+        """
         self.require_room()
         lacking = {
             s.weights: s.spec for s in streams if s.weights and not self.backbone_weights(s.spec).exists()
@@ -101,19 +61,52 @@ class Run:
             # In a stranger's store this could be a link to any file, and runs get passed on.
             if not holds_weights(weights, spec):
                 raise ActrecError(f"{weights} is not the file that its stream was made with. Extract again.")
-        if not (self.folder / PLAN).exists():
-            write_record(self.folder / PLAN, plan)
-        there = read_record(self.folder / PLAN, dict[str, Any], FORMAT)
-        if changed := [name for name, value in json.loads(to_json(plan)).items() if there.get(name) != value]:
-            raise ActrecError(
-                f"{self.folder} holds another run, which differs in: {', '.join(changed)}. "
-                "Give --out a new folder."
-            )
+        has_work = any(path.exists() for path in (self.checkpoint, self._weights, self.metrics))
+        if not self.metrics.exists():
+            with publishing(self._own_mark):
+                pass
+        is_free = not has_work and set(self.folder.glob(f"{_IN_USE}*")) == {self._own_mark}
+        if is_free or not self._plan.exists():
+            self._clear({self.backbone_weights(spec) for spec in plan.streams})
+            write_record(self._plan, plan)
+        has_labels = self._require_same(plan, labels)
         sweep(self.folder)
         if not self.checkpoint.exists():  # A refit goes on only from the training that it followed.
             self.refit_checkpoint.unlink(missing_ok=True)
         for weights, spec in lacking.items():
             publish_link(weights, self.backbone_weights(spec))
+        return has_labels
+
+    def release(self) -> None:
+        """Say that this process no longer trains here."""
+        if self._own_mark.exists():
+            self._own_mark.unlink(missing_ok=True)
+
+    def _clear(self, needed: set[Path]) -> None:
+        if self._plan.exists():
+            shutil.rmtree(self.logs, ignore_errors=True)
+            for path in {self._fingerprints, *self.folder.glob("*-????????.weights")} - needed:
+                path.unlink(missing_ok=True)
+
+    def _require_same(self, plan: Plan[Any], labels: Path | None) -> bool:
+        recorded = self.read_plan(Plan[dict[str, Any]])
+        cure = "Give --out a new folder, or score that run with `actrec evaluate`."
+        if changed := differences(plan, read_record(self._plan, dict[str, Any])):
+            raise ActrecError(
+                f"{self.folder} holds another run, which differs in: {'; '.join(changed)}. {cure}"
+            )
+        if recorded.format == 1 and labels:
+            files = labels.rglob("*.txt") if labels.is_dir() else [labels]
+            if any(path.stat().st_mtime > self._plan.stat().st_mtime for path in files):
+                raise ActrecError(
+                    f"{labels} has been saved since the run in {self.folder} began, and a run of format 1 "
+                    f"does not record its labels. {cure}"
+                )
+        return recorded.format > 1
+
+    def read_fingerprints(self) -> list[Fingerprint]:
+        """Of the videos that the run was trained or validated on, as far as they had thumbnails."""
+        return read_fingerprints(self._fingerprints) if self._fingerprints.is_file() else []
 
     def read_weights(self, model: nn.Module) -> State:
         """The trained weights, checked against `model`, which may be on the meta device."""
@@ -126,7 +119,17 @@ class Run:
             raise ActrecError(f"{self._weights} does not fit {PLAN}: {error}. Restore the run.") from error
         return state
 
-    def publish(self, model: nn.Module, metrics: Metrics) -> None:
+    def publish(self, model: nn.Module, metrics: Metrics, fingerprints: Iterable[Fingerprint]) -> None:
+        """Where a second copy of the command has finished first, its weights and scores stand."""
+        if self.metrics.exists():
+            return
+        if known := list(fingerprints):
+            write_fingerprints(self._fingerprints, known)
         with publishing(self._weights) as file:
             file.write(safetensors.torch.save({k: v.contiguous() for k, v in model.state_dict().items()}))
         write_record(self.metrics, metrics)
+
+    def drop_checkpoints(self) -> None:
+        for path in self.checkpoint, self.refit_checkpoint, *self.folder.glob(f"{_IN_USE}*"):
+            if path.exists():  # A finished run may be read-only.
+                path.unlink(missing_ok=True)

@@ -1,14 +1,13 @@
 """Labelled videos as a model's inputs, and a model's scores on them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from actrec.errors import ActrecError
+from actrec.errors import ActrecError, is_out_of_memory
 from actrec.hardware import Hardware
 from actrec.memory import reusing_memory
 from actrec.progress import progress
@@ -42,8 +41,12 @@ def rows_of(inputs: Inputs, rows: slice) -> Inputs:
 def probabilities(model: nn.Module, inputs: Inputs, hardware: Hardware) -> np.ndarray:
     """A batch that does not fit in the device's memory is taken in halves."""
     videos, shares = next(len(x) for x in inputs if x is not None), None
-    with suppress(*[torch.OutOfMemoryError] * (videos > 1)), torch.no_grad(), hardware.autocast():
-        shares = model.eval()(*inputs).float().softmax(-1).cpu().numpy()
+    try:
+        with torch.no_grad(), hardware.autocast():
+            shares = model.eval()(*inputs).float().softmax(-1).cpu().numpy()
+    except RuntimeError as error:
+        if videos == 1 or not is_out_of_memory(error):
+            raise
     if shares is None:
         halves = slice(videos // 2), slice(videos // 2, None)
         return np.concatenate([probabilities(model, rows_of(inputs, half), hardware) for half in halves])
@@ -60,7 +63,9 @@ def in_order(videos: Videos) -> list[np.ndarray]:
 
 
 @reusing_memory()
-def score_model(model: nn.Module, videos: Videos, hardware: Hardware) -> Scores:
+def score_model(
+    model: nn.Module, videos: Videos, hardware: Hardware, groups: Sequence[int] | None = None
+) -> Scores:
     def own_rows() -> dict[int, np.ndarray]:
         batches = hardware.team.share(in_order(videos))
         outputs: dict[int, np.ndarray] = {}
@@ -71,4 +76,6 @@ def score_model(model: nn.Module, videos: Videos, hardware: Hardware) -> Scores:
         return outputs
 
     rows = hardware.team.merged(own_rows)
-    return score(np.stack([rows[row] for row in range(len(videos.labels))]), videos.labels, videos.ids)
+    return score(
+        np.stack([rows[row] for row in range(len(videos.labels))]), videos.labels, videos.ids, groups
+    )

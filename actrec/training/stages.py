@@ -1,44 +1,37 @@
-"""The stages of a run, in their order: learn, validate, refit, publish, test."""
+"""The stages of a run, in their order: claim, learn, validate, refit, publish, test."""
 
-import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from pathlib import Path
+from typing import Any
 
 from torch import nn
 
-from actrec.datasets import Example, Split
-from actrec.files import (
-    read_record,
-    write_record,
-)
+from actrec.datasets import Example, Split, cluster_numbers
+from actrec.datasets.identity import Fingerprint
+from actrec.features import Stream
+from actrec.files import read_record, write_record
 from actrec.hardware import Hardware
 from actrec.progress import log
-from actrec.team import Team
+from actrec.training.leaks import unchecked
 from actrec.training.metrics import Metrics, Training
-from actrec.training.runs import PLAN, Run
+from actrec.training.plan import Plan
+from actrec.training.runs import Run
 from actrec.training.scoring import Videos, score_model
 
-
-@contextmanager
-def _released_if_fruitless(run: Run, team: Team) -> Iterator[None]:
-    """A run that fails before its first checkpoint frees the folder for a try with other settings."""
-    try:
-        yield
-    except BaseException:
-        if team.leads and not run.checkpoint.exists():
-            shutil.rmtree(run.logs, ignore_errors=True)
-            for path in [*run.folder.glob("*-????????.weights"), run.folder / PLAN]:
-                path.unlink()
-        raise
+_LABELS_UNKNOWN = "A run of format 1 does not record its labels, so only the test score is surely of these."
 
 
 def complete[Data: Videos](
     run: Run,
+    plan: Plan[Any],
     model: nn.Module,
     parts: Split,
     *,
+    labels: Path | None,
+    streams: Sequence[Stream] = (),
+    fingerprints: Mapping[str, Fingerprint],
     load: Callable[[Sequence[Example]], Data],
     learn: Callable[[Data, Data | None], Training],
     refit: Callable[[Data, Training], None] | None = None,
@@ -46,32 +39,52 @@ def complete[Data: Videos](
     test: bool,
 ) -> Metrics:
     """Do what is left of the run. Test videos are first read after the weights are final, and once."""
-    counts = len(parts.classes), len(parts.train), len(parts.val), len(parts.test)
-    log.info("%d classes; %d training, %d validation and %d test videos; %s", *counts, hardware)
-    team = hardware.team
-    if team.once(run.metrics.exists):
-        log.info("%s is already trained", run.folder)
-        metrics = read_record(run.metrics, Metrics)
-        model.load_state_dict(run.read_weights(model))
-    else:
-        with _released_if_fruitless(run, team):
-            val = load(parts.val) if parts.val else None
-            training = learn(load(parts.train), val)
-            scores = score_model(model, val, hardware) if val else None
-            if refit and val:
-                log.info("Going on with the validation videos added")
-                refit(load(parts.train + parts.val), training)
-                training = replace(training, refitted=True)
-        metrics = Metrics(
-            val=scores,
-            training=training,
-            missing_videos=parts.missing,
-            duplicates_across_split=parts.duplicates_across,
-        )
-        team.once(lambda: run.publish(model, metrics))
-    for checkpoint in run.checkpoint, run.refit_checkpoint:
-        team.once(partial(checkpoint.unlink, missing_ok=True))
-    if test and parts.test and not metrics.test:
-        metrics = replace(metrics, test=score_model(model, load(parts.test), hardware))
-        team.once(lambda: write_record(run.metrics, metrics))
+    team, seen = hardware.team, parts.train + parts.val
+    notes = parts.notes + unchecked(seen + parts.test, fingerprints)
+
+    def train() -> None:
+        val = load(parts.val) if parts.val else None
+        training = learn(load(parts.train), val)
+        scores = score_model(model, val, hardware, cluster_numbers(parts.val)) if val else None
+        if refit and val:
+            log.info("Going on with the validation videos added")
+            refit(load(seen), training)
+            training = replace(training, refitted=True)
+        known = (fingerprints[e.id] for e in seen if e.id in fingerprints)
+        team.once(lambda: run.publish(model, Metrics(val=scores, training=training), known))
+
+    try:
+        has_labels = team.once(lambda: run.claim(plan, streams, labels))
+        _announce(parts, notes, hardware)
+        if team.once(run.metrics.exists):
+            log.info("%s is already trained", run.folder)
+        else:
+            train()
+    finally:
+        run.release()
+    team.once(run.drop_checkpoints)
+    model.load_state_dict(run.read_weights(model))
+    tested = {example.label for example in parts.test}
+    metrics = replace(
+        team.once(lambda: read_record(run.metrics, Metrics)),
+        missing_videos=parts.missing,
+        duplicates_across_split=parts.duplicates_across,
+        shared_groups_across_split=parts.shared_groups_across,
+        untested_classes=tuple(name for name in parts.classes if tested and name not in tested),
+        notes=notes if has_labels else (*notes, _LABELS_UNKNOWN),
+    )
+    groups = cluster_numbers(parts.test)
+    is_scored = metrics.test and has_labels and metrics.test.groups == len(set(groups))
+    if parts.test and (test or metrics.test) and not is_scored:
+        metrics = replace(metrics, test=score_model(model, load(parts.test), hardware, groups))
+    team.once(lambda: write_record(run.metrics, metrics))
     return metrics
+
+
+def _announce(parts: Split, notes: Sequence[str], hardware: Hardware) -> None:
+    for note in notes:
+        log.info("%s", note)
+    counts = Counter(example.label for example in parts.train + parts.val + parts.test)
+    log.info("%d classes: %s", len(counts), ", ".join(f"{name!r} ({counts[name]})" for name in parts.classes))
+    sizes = len(parts.train), len(parts.val), len(parts.test)
+    log.info("%d training, %d validation and %d test videos; %s", *sizes, hardware)

@@ -1,5 +1,6 @@
 """How far training has come, and the checkpoint that holds it."""
 
+import io
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -8,8 +9,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from actrec.errors import ActrecError
-from actrec.files import publishing
+from actrec.errors import ActrecError, is_out_of_memory
+from actrec.files import publishing, unreadable
 from actrec.training.metrics import Epoch
 
 CHECKPOINT_EVERY_S = 20
@@ -70,15 +71,19 @@ class TrainingState:
 
     def restore(self, path: Path) -> None:
         try:
-            state = torch.load(path, map_location="cpu", weights_only=True)
+            data = path.read_bytes()
+        except OSError as error:
+            raise unreadable(path, error) from error
+        try:
+            state = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
             self.model.load_state_dict(state["model"])
             self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["optimizer"]})
             self.scaler.load_state_dict(state["scaler"] or self.scaler.state_dict())
             self.history, self.best = [Epoch(**epoch) for epoch in state["history"]], state["best"]
             self.underway = Underway(**state["underway"])
-        except MemoryError, PermissionError, torch.OutOfMemoryError:
-            raise
         except Exception as error:  # Damage makes the unpickler raise almost anything.
+            if is_out_of_memory(error):
+                raise
             raise ActrecError(
                 f"{path} is damaged ({type(error).__name__}). Delete it to train from the start."
             ) from error

@@ -109,6 +109,18 @@ def test_a_listed_video_that_cannot_be_read_is_refused(videos, tmp_path):
         train_addnet(videos, tmp_path / "run", labels=tmp_path / "labels.csv", **QUICK)
 
 
+def test_corrected_labels_are_another_run(videos, tmp_path):
+    labels = tmp_path / "labels.csv"
+    rows = (
+        "path,label,split\nred/0.mp4,{},train\nred/1.mp4,r,train\nblue/0.mp4,{},train\nblue/1.mp4,b,train\n"
+    )
+    labels.write_text(rows.format("b", "r"))
+    train_addnet(videos, tmp_path / "run", labels=labels, **QUICK | {"epochs": 1})
+    labels.write_text(rows.format("r", "b"))
+    with pytest.raises(ActrecError, match=r"differs in: labels \(2,"):
+        train_addnet(videos, tmp_path / "run", labels=labels, **QUICK | {"epochs": 1})
+
+
 def test_a_resumed_run_ends_with_the_same_weights_whatever_the_workers(videos, tmp_path, monkeypatch):
     train_addnet(videos, tmp_path / "unbroken", workers=1, device="cpu", **QUICK)
     interrupt_after(monkeypatch, 1)
@@ -123,5 +135,6 @@ def test_a_resumed_run_ends_with_the_same_weights_whatever_the_workers(videos, t
 
 def test_the_baseline_trains_by_the_papers_recipe_and_loads(videos, tmp_path):
     train_addnet(videos, tmp_path / "run", model="resnet3d50", recipe="paper", size=32, epochs=1, lr=1e-3)
+    assert json.loads((tmp_path / "run/run.json").read_text())["val"] == {}
     scores = actrec.load(tmp_path / "run").predict(videos / "red/0.mp4").scores
     assert sorted(scores) == ["blue", "green", "red"] and sum(scores.values()) == pytest.approx(1)

@@ -1,4 +1,5 @@
 import errno
+import itertools
 import json
 import multiprocessing
 import os
@@ -36,13 +37,17 @@ def shards(store):
     return sorted(store.glob("*/*.h5"))
 
 
+def stored_hashes(writer):
+    return {row.content_hash for row in writer.stored(SPEC, Team())}
+
+
 @given(st.lists(st.dictionaries(st.text(min_size=1, max_size=4), st.integers(0, 5), max_size=5), max_size=4))
 def test_a_store_serves_exactly_the_latest_folder(history):
     with tempfile.TemporaryDirectory() as folder:
         written = set()
         for videos in history:
             writer = StoreWriter(Path(folder))
-            stored = writer.stored(SPEC, Team())
+            stored = stored_hashes(writer)
             assert stored == written
             writer.begin({name: source_of(content) for name, content in videos.items()}, [SPEC])
             for name, content in videos.items():
@@ -91,10 +96,33 @@ def test_a_flipped_byte_is_named_and_only_its_row_is_lost(store):
         FeatureStore(store).read("a/1.mp4", "clips")
     assert actrec.inspect_store(store).damage == []
     assert path.name in actrec.inspect_store(store, verify=True).damage[0]
-    assert StoreWriter(store).stored(SPEC, Team()) == {
-        source_of(f"a/{n}.mp4").content_hash for n in (0, 2, 3, 4)
-    }
+    assert stored_hashes(StoreWriter(store)) == {source_of(f"a/{n}.mp4").content_hash for n in (0, 2, 3, 4)}
     assert actrec.inspect_store(store, verify=True).damage == []
+
+
+@pytest.mark.parametrize("failing_call", range(3))
+def test_a_passing_read_error_is_an_error_and_sets_no_shard_aside(store, monkeypatch, failing_call):
+    """The first call reads the shard's index, and the next ones its rows."""
+    before, writer, opened, calls = shards(store), StoreWriter(store), Path.open, itertools.count()
+
+    def flaky(path, *arguments):
+        if path == before[0] and next(calls) == failing_call:
+            raise OSError(errno.EIO, "Input/output error")
+        return opened(path, *arguments)
+
+    monkeypatch.setattr(Path, "open", flaky)
+    with pytest.raises(ActrecError, match=r"Cannot read .*Input/output error"):
+        stored_hashes(writer)
+    assert len(stored_hashes(writer)) == 5 and shards(store) == before
+
+
+@pytest.mark.parametrize("text", ["{}", '{"videos": {}}', '{"format": 1, "shop": "Bo"}', "[1]", "notes"])
+def test_a_users_own_store_json_is_no_store(tmp_path, text):
+    (tmp_path / "store.json").write_text(text)
+    with pytest.raises(ActrecError, match="holds other files"):
+        StoreWriter(tmp_path)
+    with pytest.raises(ActrecError, match="not a feature store"):
+        FeatureStore(tmp_path)
 
 
 def test_a_truncated_shard_is_named_and_the_rest_is_served(store):
@@ -151,7 +179,7 @@ def test_other_weights_are_another_stream(store):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format": 2}', "format 2.*Upgrade"),
+        ('{"format": 99}', "format 99.*Upgrade"),
         ("{", "damaged"),
         ('{"videos": 3}', "videos"),
         ("[]", "damaged"),

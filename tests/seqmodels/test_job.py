@@ -100,6 +100,23 @@ def test_validation_videos_are_trained_on_last_unless_the_labels_gave_them(tmp_p
         assert (weights[1, 1] > weights[0, 1]) == refits
 
 
+@pytest.mark.parametrize("model", ["basic", "probe"])
+def test_the_paper_recipe_trains_on_the_whole_list_except_without_test(store, run, model):
+    options = {"model": model, "recipe": "paper", "hidden": 4, "epochs": 2}
+    tuned, final = (
+        train_seq(store, run / "tuned", test=False, **options),
+        train_seq(store, run / "final", **options),
+    )
+    held, whole = (json.loads((run / name / "run.json").read_text()) for name in ("tuned", "final"))
+    assert tuned.val and not tuned.test and final.test and held["test"] == whole["test"]
+    if model == "probe":
+        assert final.training.refitted
+    else:
+        assert whole["train"] == held["train"] | held["val"] and final.training.chosen_epoch == 2
+        with pytest.raises(ActrecError, match="which videos train"):
+            train_seq(store, run / "tuned", **options)
+
+
 def test_another_run_in_out_is_refused(store, run):
     train_seq(store, run, model="probe")
     before = {path: path.read_bytes() for path in run.iterdir()}

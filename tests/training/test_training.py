@@ -4,7 +4,7 @@ import torch
 
 from actrec.hardware import choose_hardware
 from actrec.training.loop import fit
-from actrec.training.metrics import Epoch, score
+from actrec.training.metrics import Epoch, score, standard_error
 from actrec.training.recipe import Recipe
 from actrec.training.scoring import score_model
 from actrec.training.state import best_epoch
@@ -33,6 +33,22 @@ def test_scores():
     assert [row[0] for row in scores.confusion] == [2, 0, 0, 0, 1, 1]
     assert scores.near_chance
     assert not score(np.eye(2)[[0, 1] * 20], np.array([0, 1] * 20), "ab" * 20).near_chance
+
+
+@pytest.mark.parametrize(("groups", "size"), [(12, 20), (40, 5), (200, 1)])
+def test_the_standard_error_is_the_spread_of_the_score_over_new_groups(groups, size):
+    rng, members = np.random.default_rng(0), np.arange(groups).repeat(size)
+    draws = rng.random((400, groups * size)) < rng.beta(1.5, 0.5, (400, groups))[:, members]
+    errors = [standard_error(right, members) for right in draws]
+    assert np.mean(errors) == pytest.approx(draws.mean(1).std(), rel=0.15)
+
+
+def test_a_perfect_score_on_a_few_groups_is_not_sure():
+    few, many = (
+        score(np.eye(2)[[0] * 60], np.zeros(60, int), "a" * 60, [*range(n)] * (60 // n)) for n in (3, 30)
+    )
+    assert few.standard_error > 0.15 > 0.05 > many.standard_error
+    assert "in 3 groups, too few groups" in str(few) and str(many).endswith("in 30 groups")
 
 
 @pytest.mark.parametrize(

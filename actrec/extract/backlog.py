@@ -1,0 +1,58 @@
+"""What a store still lacks of the videos that it is asked for."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from actrec.extract.encoder import Encoder
+from actrec.extract.pipeline import Job
+from actrec.features import FACTS, Facts, Source, StoreWriter
+from actrec.segments import playing_order, without_reading
+from actrec.team import Team
+from actrec.video import RULES, Video
+
+
+class Backlog:
+    """A content hash also says how its video is read, which only decoding shows and the facts remember.
+
+    Until a video has facts, its hash is the plain one. So rows of format 1 are kept for a video that turns
+    out to be read as it was then, and any other needs a second turn.
+    """
+
+    def __init__(
+        self,
+        writer: StoreWriter,
+        encoders: Sequence[Encoder],
+        videos: Mapping[str, Video],
+        sources: Mapping[str, Source],
+        team: Team,
+    ) -> None:
+        self.videos, self.sources, self.described = dict(videos), dict(sources), set[str]()
+        self._stored = {e: {row.content_hash for row in writer.stored(e.spec, team)} for e in encoders}
+        readings = defaultdict(list)
+        for row in reversed(writer.stored(FACTS, team)):
+            readings[without_reading(row.content_hash)].append(row)
+        current = {source.content_hash for source in writer.videos.values()}
+        for name, source in sources.items():
+            for row in sorted(readings[source.content_hash], key=lambda row: row.content_hash not in current):
+                facts, rate = Facts.of(row.read()), videos[name].source_fps
+                if facts.rules == RULES and (facts.states_rate or rate in (None, facts.source_fps)):
+                    self.videos[name] = Video(videos[name].path, facts.source_fps or None)
+                    self.sources[name] = replace(source, content_hash=row.content_hash)
+                    self.described.add(name)
+                    break
+
+    def jobs(self, names: Collection[str]) -> dict[str, Job]:
+        """A job with no encoder only decodes its video."""
+        jobs: dict[str, Job] = {}
+        for name in sorted(names, key=playing_order):
+            lacking = [e for e, held in self._stored.items() if self.sources[name].content_hash not in held]
+            if lacking or name not in self.described:
+                jobs[name] = self.videos[name], lacking
+        return jobs
+
+    def done(self, name: str, source: Source, encoders: Sequence[Encoder]) -> None:
+        self.sources[name] = source
+        self.described.add(name)
+        for encoder in encoders:
+            self._stored[encoder].add(source.content_hash)
