@@ -1,5 +1,6 @@
 """Reading weights as data, and checking that they fit a network exactly."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,10 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from actrec.errors import ActrecError
+from actrec.pickles import SavedTensor, read_pickled
 
 type State = dict[str, Tensor]
 
 _COUNTER = "num_batches_tracked"
+_USUAL_KEYS = "state_dict", "model", "model_state_dict", "model_state"
+_WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+")  # DataParallel's and torch.compile's.
 
 
 class MisfitError(ActrecError):
@@ -19,21 +23,39 @@ class MisfitError(ActrecError):
 
 
 def read_state(path: Path) -> State:
-    """Read safetensors or a PyTorch state dict, bare or under `state_dict`, less any `module.` prefix."""
+    """Read safetensors, a PyTorch state dict or a checkpoint that holds one, less any wrapper's prefix."""
     try:
         with path.open("rb") as file:
             is_safetensors = file.read(9).endswith(b"{")
-        if is_safetensors:
-            state = safetensors.torch.load_file(path)
-        else:
-            saved = torch.load(path, map_location="cpu", weights_only=True)
-            state = saved.get("state_dict", saved)
-        return {key.removeprefix("module."): value.detach() for key, value in state.items()}
+            file.seek(0)
+            state = safetensors.torch.load_file(path) if is_safetensors else read_pickled(file, _state_in)
+        return {_WRAPPERS.sub("", key): value for key, value in state.items()}
+    except MisfitError as error:
+        raise ActrecError(
+            f"{path} {error}. Save the network's state_dict() alone, and give that file."
+        ) from error
     except Exception as error:  # Foreign bytes make the unpickler raise almost anything.
         raise ActrecError(
-            f"{path} is not a safetensors file or a PyTorch state dict of plain tensors "
-            f"({type(error).__name__}). If it is a download that broke off, delete it and fetch it again."
+            f"{path} is not a safetensors file or a PyTorch state dict, or is damaged "
+            f"({type(error).__name__}). Check that it is the right file, and not a download that broke off."
         ) from error
+
+
+def _state_in(saved: object) -> dict[str, SavedTensor]:
+    entries = saved if isinstance(saved, dict) else {}
+    if _is_state(entries):
+        return entries
+    found = [key for key, value in entries.items() if _is_state(value)]
+    found = [key for key in _USUAL_KEYS if key in found][:1] or found
+    if not found:
+        raise MisfitError("holds no PyTorch state dict of plain tensors")
+    if len(found) > 1:
+        raise MisfitError(f"holds several state dicts ({', '.join(map(repr, found[:5]))})")
+    return entries[found[0]]
+
+
+def _is_state(value: object) -> bool:
+    return isinstance(value, dict) and set(map(type, value.values())) == {SavedTensor}
 
 
 def build_with[Network: nn.Module](build: Callable[[], Network], state: State) -> Network:

@@ -37,7 +37,7 @@ def shapes_of(network: nn.Module) -> dict[str, list[int]]:
 
 
 def resnext_shapes() -> dict[str, list[int]]:
-    """What the network asks of its checkpoint."""
+    """What the network asks of its checkpoint, and the classifier for Kinetics."""
     shapes = {}
 
     class Asked(Checkpoint):
@@ -46,7 +46,7 @@ def resnext_shapes() -> dict[str, list[int]]:
             return torch.ones(shape)
 
     ResNeXt101(Asked({}))
-    return shapes
+    return shapes | {"fc.weight": [400, 2048], "fc.bias": [400]}
 
 
 def write_checkpoint(name: str, folder: Path) -> Path:

@@ -7,7 +7,6 @@ row for each. timm and torchvision take seconds to import, so only building a ne
 import math
 import sys
 from contextlib import suppress
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -34,6 +33,14 @@ def _without(state: State, *prefixes: str) -> State:
     return {key: value for key, value in state.items() if not key.startswith(prefixes)}
 
 
+def _headless(network: nn.Module, *classifiers: str) -> nn.Module:
+    """No tap reaches a classifier, so a checkpoint may have one of any size, or none."""
+    for name, _ in list(network.named_modules()):
+        if name in classifiers:
+            network.set_submodule(name, nn.Identity())
+    return network
+
+
 def _folded(network: nn.Module) -> nn.Module:
     """Merge each batch norm into the convolution registered just before it, which must be its input."""
     for parent in list(network.eval().modules()):
@@ -48,7 +55,8 @@ def googlenet(state: State) -> nn.Module:
     from torchvision.models import GoogLeNet
 
     net = build_with(
-        partial(GoogLeNet, aux_logits=False, init_weights=False), _without(state, "aux1.", "aux2.")
+        lambda: _headless(GoogLeNet(aux_logits=False, init_weights=False), "fc"),
+        _without(state, "aux1.", "aux2.", "fc."),
     )
     layers = dict(net.named_children())
     return _folded(nn.Sequential(*list(layers.values())[: list(layers).index("avgpool")], _Cubes()))
@@ -57,8 +65,7 @@ def googlenet(state: State) -> nn.Module:
 def r2plus1d_18(state: State) -> nn.Module:
     from torchvision.models import video
 
-    net = build_with(video.r2plus1d_18, state)
-    net.fc = nn.Identity()
+    net = build_with(lambda: _headless(video.r2plus1d_18(), "fc"), _without(state, "fc."))
     for block in net.modules():  # A block's outer batch norms follow a whole (2+1)D unit, and join its end.
         if isinstance(block, nn.Sequential) and isinstance(unit := block[0], video.resnet.Conv2Plus1D):
             unit.add_module("outer_norm", block[1])
@@ -78,7 +85,11 @@ class TimmMap(nn.Module):
         if convert := getattr(sys.modules[type(net).__module__], "checkpoint_filter_fn", None):
             with suppress(KeyError, RuntimeError, ValueError):
                 state = convert(state, net)
-        require_fit(net, state)
+        config: Any = net.pretrained_cfg
+        heads = config.get("classifier") or ()
+        heads = [heads] if isinstance(heads, str) else heads
+        state = _without(state, *(f"{head}." for head in heads))
+        require_fit(_headless(net, *heads), state)
         net.load_state_dict(state)
         self.net: Any = net
         self.cubes = _Cubes()

@@ -13,7 +13,6 @@ from actrec.extract.layers import Activation, Grade, Layer
 from actrec.weights import Checkpoint
 
 _EPSILON = 1e-5
-_KINETICS_CLASSES = 400
 
 
 def _layer(
@@ -112,9 +111,7 @@ class ResNeXt101(nn.Module):
         self.stem = _layer(checkpoint, "conv1", (64, 3, 7, 7, 7), (1, 2, 2), "none", grade="sturdy")
         blocks = _blocks(checkpoint, (3, 4, 23, 3), axes=3, width=128, groups=32, first=[])
         self.early, self.late = nn.Sequential(*blocks[:3]), nn.Sequential(*blocks[3:])
-        checkpoint.take("fc.weight", _KINETICS_CLASSES, 2048)
-        checkpoint.take("fc.bias", _KINETICS_CLASSES)
-        checkpoint.finish()
+        checkpoint.finish(unused=("fc.",))
 
     def forward(self, clips: Tensor) -> Tensor:
         # One clip's early maps fill a CPU's cache. The late layers have large weights, and want several.

@@ -1,3 +1,4 @@
+import argparse
 import json
 from pathlib import Path
 
@@ -116,6 +117,27 @@ def test_any_kind_of_timm_model_gives_its_last_map(name, tmp_path):
 def test_a_timm_model_without_a_map_is_refused(name):
     with pytest.raises(ActrecError, match="does not end in a feature map"):
         find_backbone(f"timm:{name}", "appearance").build(timm.create_model(name).state_dict())
+
+
+@pytest.mark.parametrize("name", ["timm:resnet18", "timm:test_vit", "googlenet", "r2plus1d_18", "resnext101"])
+def test_a_training_checkpoint_loads_with_a_classifier_of_any_size(name, tmp_path):
+    build = {
+        "googlenet": lambda: torchvision.models.GoogLeNet(5, init_weights=False),
+        "r2plus1d_18": lambda: torchvision.models.video.r2plus1d_18(num_classes=5),
+    }.get(name, lambda: timm.create_model(name.removeprefix("timm:"), num_classes=5))
+    with torch.device("meta"):
+        five = {"fc.weight": [5, 2048], "fc.bias": [5]}
+        shapes = resnext_shapes() | five if name == "resnext101" else shapes_of(build())
+    state = {key: torch.tensor(0.5).expand(shape) for key, shape in shapes.items()}
+    backbone = BACKBONES.get(name) or find_backbone(name, "appearance")
+
+    def load(state):
+        torch.save({"model": state, "args": argparse.Namespace(model=name)}, tmp_path / "best.pth.tar")
+        return Encoder(backbone, tmp_path / "best.pth.tar", FP32).plain_network()
+
+    assert all(weight.min() == weight.max() for weight in load(state).parameters())
+    with pytest.raises(ActrecError, match="another architecture"):
+        load(dict(list(state.items())[1:]))
 
 
 def test_googlenet_matches_torchvision(frames, tmp_path):
