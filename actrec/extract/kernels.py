@@ -4,6 +4,7 @@ Rounding a weight shifts a channel's output by the error times the mean input, a
 more than their whole signal. Each kernel takes that shift off its bias, which stays in fp32.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -13,6 +14,8 @@ from actrec.extract.layers import Layer, activate
 
 _LAST_PLACE_IS_ONE = 2.0**23  # Added to a float32, it rounds it and leaves the result in the lowest bits.
 _LEAST_STEP = 1e-20
+_WEIGHT_LEVELS = 127
+_LANES = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
 _SAME_SIZE_INTEGER = {torch.float32: torch.int32, torch.bfloat16: torch.int16}
 
 
@@ -24,6 +27,8 @@ class Seen:
     mean: Tensor
     peak: Tensor
     signed: bool
+    skip: tuple[int, ...] | None = None
+    """The shape of the skip that comes with it, less the first axis."""
 
 
 class _Kernel(nn.Module):
@@ -87,7 +92,7 @@ class Int8(_Kernel):
         self.zero, tiny = 128 * seen.signed, torch.finfo().eps
         self.gain = (seen.peak + seen.peak.mean() + tiny).rsqrt()
         exact = (self._by_input(layer.weight) / self.gain.view(self.groups, 1, -1, 1)).view_as(layer.weight)
-        self.steps = exact.flatten(1).abs().amax(1).clamp_min(tiny**2) / 127
+        self.steps = exact.flatten(1).abs().amax(1).clamp_min(tiny**2) / _WEIGHT_LEVELS
         exact = exact.div_(self.steps.view(-1, *[1] * (exact.ndim - 1)))
         whole = exact.round()
         self.bias = layer.bias + self.steps * self._response(exact.sub_(whole), seen.mean * self.gain)
@@ -136,9 +141,24 @@ class Int8Tokens(Int8):
 
 
 def kernel_for(layer: Layer, seen: Seen, dtype: torch.dtype, *, int8: bool) -> nn.Module:
+    layer = _with_wide_groups(layer)
     if not int8:
         return Packed(layer, seen, dtype)
     return (Int8Tokens if seen.signed and layer.weight.ndim == 2 else Int8)(layer, seen, dtype)
+
+
+def _with_wide_groups(layer: Layer) -> Layer:
+    """The same function, with neighbouring groups merged block-diagonally until each fills a vector register.
+
+    The zeros take lanes that were idle. For a narrower 3D group, oneDNN may have only its reference code.
+    """
+    merged = math.gcd(layer.groups, max(1, _LANES // layer.weight.shape[1]))
+    if merged == 1:
+        return layer
+    blocks = layer.weight.unflatten(0, (layer.groups // merged, merged, -1))
+    weight = torch.einsum("gmoi...,mn->gmoni...", blocks, torch.eye(merged)).flatten(3, 4).flatten(0, 2)
+    groups = layer.groups // merged
+    return Layer(weight.contiguous(), layer.bias, layer.activation, stride=layer.stride, groups=groups)
 
 
 def _peaks(x: Tensor, axis: int, *, signed: bool) -> Tensor:

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from actrec.extract.kernels import Int8, Packed, Seen, kernel_for
+from actrec.extract.kernels import Int8, Packed, Seen
 from actrec.extract.layers import Layer
+from actrec.extract.trials import Plain, Trials
 from actrec.hardware import Hardware
 from actrec.video import View
 
@@ -49,13 +50,15 @@ def tune(network: nn.Module, hardware: Hardware, probe: Tensor, steps: int) -> n
     if not exact.isfinite().all():  # A fused ReLU could turn what is no number into zero, and hide it.
         return _cast(network, hardware)
 
+    trials = Trials()
+
     def fit(name: str, *, int8: bool) -> None:
-        kernel = kernel_for(layers[name], seen[name], _dtype(layers[name], hardware), int8=int8)
+        kernel = trials.best(layers[name], seen[name], _dtype(layers[name], hardware), int8=int8)
         network.set_submodule(name, kernel)
 
-    in_int8 = [name for name, layer in layers.items() if layer.grade == "sturdy" and hardware.int8]
-    for name in layers:
-        fit(name, int8=name in in_int8)
+    for name, layer in layers.items():
+        fit(name, int8=layer.grade == "sturdy" and hardware.int8)
+    in_int8 = [name for name in layers if isinstance(network.get_submodule(name), Int8)]
     _cast(network, hardware)
     leaving = 1  # The earlier a layer is, the more its errors grow.
     while in_int8 and not _cosine(network(unseen), exact) >= _LEAST_COSINE:
@@ -66,10 +69,10 @@ def tune(network: nn.Module, hardware: Hardware, probe: Tensor, steps: int) -> n
 
 
 def precision_of(network: nn.Module) -> str:
-    """The coarsest type in which any of its layers multiplies."""
+    """The coarsest type to which any of its layers rounds."""
     if any(isinstance(module, Int8) for module in network.modules()):
         return "int8"
-    packed = (module for module in network.modules() if isinstance(module, Packed))
+    packed = (module for module in network.modules() if isinstance(module, Packed | Plain))
     dtypes = {part.dtype for part in (*packed, *network.parameters()) if part.dtype.is_floating_point}
     return str(min(dtypes, key=lambda dtype: dtype.itemsize, default=torch.float32)).removeprefix("torch.")
 
@@ -102,8 +105,9 @@ def _watch(network: nn.Module, layers: dict[str, Layer], inputs: Tensor, steps: 
     def record(name: str, _: nn.Module, given: tuple[Tensor, ...]) -> None:
         (count, *rest), rows = given[0].shape, given[0].flatten(0, -2)
         shape = count * steps // len(inputs), *rest
+        skip = given[1].shape[1:] if len(given) > 1 else None
         seen[name] = Seen(
-            shape=shape, mean=rows.mean(0), peak=rows.abs().amax(0), signed=bool(rows.min() < 0)
+            shape=shape, mean=rows.mean(0), peak=rows.abs().amax(0), signed=bool(rows.min() < 0), skip=skip
         )
 
     with ExitStack() as hooks:

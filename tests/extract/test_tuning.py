@@ -1,26 +1,40 @@
 """The tuned networks against plain fp32, and each kernel against its equation in float64."""
 
+import math
+import re
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
+from actrec.extract import kernels, trials
 from actrec.extract.backbones import BACKBONES, find_backbone
 from actrec.extract.encoder import Encoder
 from actrec.extract.kernels import Int8, Packed, Seen, kernel_for
 from actrec.extract.layers import Layer
+from actrec.extract.trials import Plain
 from actrec.extract.tuning import precision_of, probe_pixels, tune
-from actrec.hardware import choose_hardware
+from actrec.hardware import Hardware, choose_hardware
 from actrec.threads import side_by_side
 from actrec.video import Frames, sample_views
 from tests.synth import write_video
 from tests.tiny import cosine
 
 NATIVE = choose_hardware("cpu")
-needs_int8 = pytest.mark.skipif(not NATIVE.int8, reason="needs a CPU with VNNI")
+needs_kernels = pytest.mark.skipif(not NATIVE.has_kernels, reason="needs an x86 CPU")
+
+
+@pytest.fixture
+def with_int8(monkeypatch):
+    """Without VNNI the int8 kernels are tested on weights of 7 bits, whose sums do not saturate."""
+    if not NATIVE.int8:
+        monkeypatch.setattr(kernels, "_WEIGHT_LEVELS", 63)
+        monkeypatch.setattr(Hardware, "int8", Hardware.adapts)
 
 
 def seen_in(x):
@@ -39,9 +53,10 @@ def literal(layer, x, skip):
     return {"none": y, "relu": y.clamp_min(0), "swish": y * y.sigmoid()}[layer.activation]
 
 
-@pytest.mark.skipif(not NATIVE.has_kernels, reason="needs an x86 CPU")
+@needs_kernels
+@pytest.mark.usefixtures("with_int8")
 @pytest.mark.parametrize("dtype", {torch.float32, NATIVE.dtype}, ids=str)
-@pytest.mark.parametrize("int8", [False, pytest.param(True, marks=needs_int8)])
+@pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.parametrize("signed", [False, True])
 @pytest.mark.parametrize(
     ("weight", "extent", "activation", "options", "skips"),
@@ -51,6 +66,7 @@ def literal(layer, x, skip):
         ((32, 32), (5,), "none", {}, True),
         ((24, 32, 3, 3), (7, 10), "relu", {"stride": (2, 2)}, False),
         ((32, 4, 3, 3, 3), (2, 7, 5), "relu", {"stride": (1, 2, 2), "groups": 8}, False),
+        ((48, 2, 3, 3), (7, 5), "none", {"groups": 16}, False),
     ],
 )
 def test_a_kernel_follows_the_equation(weight, extent, activation, options, skips, signed, int8, dtype):
@@ -65,6 +81,8 @@ def test_a_kernel_follows_the_equation(weight, extent, activation, options, skip
         skip = torch.randn(x.shape).to(dtype) if skips else None
         expected, before = literal(layer, x, skip), x.clone()
         error = (kernel(x, skip) - expected).norm() / expected.norm()
+        if int8 and not NATIVE.int8 and not x.any():
+            error /= 4  # All that is left is the bias's correction, which is larger for weights of 7 bits.
         assert error < (0.06 if int8 else 1e-5 if dtype == torch.float32 else 0.03)
         assert torch.equal(x, before)
 
@@ -79,7 +97,8 @@ def chain(first):
     return nn.Sequential(Layer(first, torch.zeros(32), grade="sturdy"), *rest)
 
 
-@needs_int8
+@needs_kernels
+@pytest.mark.usefixtures("with_int8")
 def test_weights_that_do_not_bear_int8_leave_it_from_the_front():
     torch.manual_seed(1)
     probe = 10 * torch.randn(4, 99, 1) + torch.randn(4, 99, 32) / 20
@@ -92,12 +111,102 @@ def test_weights_that_do_not_bear_int8_leave_it_from_the_front():
     assert cosine(tuned(probe), chain(differences)(probe)) > 0.999
 
 
-@needs_int8
+@needs_kernels
+@pytest.mark.usefixtures("with_int8")
 @pytest.mark.parametrize(("precision", "name"), [("fp32", "float32"), ("bf16", "bfloat16")])
 def test_a_named_precision_rules_out_int8(precision, name):
     tuned = tune(chain(torch.eye(32)), choose_hardware("cpu", precision), torch.randn(4, 9, 32), 2)
     assert not any(in_int8(tuned))
     assert precision_of(tuned) == name
+
+
+OPERATORS = [
+    ("mkldnn", "_reorder_convolution_weight"),
+    ("mkldnn", "_convolution_pointwise"),
+    ("onednn", "qconv_prepack"),
+    ("onednn", "qconv_pointwise"),
+    ("onednn", "qconv2d_pointwise"),
+]
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.first = Layer(torch.randn(32, 32), torch.randn(32), "relu")
+        self.second = Layer(torch.randn(32, 32, 3, 3) / 17, torch.randn(32), "relu", grade="sturdy")
+        self.third = Layer(torch.randn(32, 32) / 6, torch.randn(32), "relu", grade="sturdy")
+
+    def forward(self, x):
+        x = self.first(x)
+        return self.third(self.second(x), x)
+
+
+def kinds(network):
+    return [type(layer) for layer in network.children()]
+
+
+@needs_kernels
+@pytest.mark.usefixtures("with_int8")
+@pytest.mark.parametrize("precision", ["auto", "fp32", "bf16"])
+@pytest.mark.parametrize(("library", "name"), OPERATORS)
+@pytest.mark.parametrize("change", ["removed", "other arguments", "other meaning"])
+def test_a_release_that_changes_a_private_operator_stops_nothing(
+    change, library, name, precision, monkeypatch
+):
+    space = getattr(torch.ops, library)
+    others = {other: getattr(space, other) for place, other in OPERATORS if place == library}
+    real = others.pop(name)
+
+    def doubled(*given):
+        return 2 * (real.binary if name == "qconv2d_pointwise" else real)(*given)
+
+    if change != "removed":
+        others[name] = doubled if change == "other meaning" else lambda *given: real(*given[1:])
+        others[name].binary = others[name]
+    monkeypatch.setattr(torch.ops, library, SimpleNamespace(**others))
+    probe = torch.rand(4, 6, 6, 32, generator=torch.Generator().manual_seed(0))
+    tuned = tune(Residual(), choose_hardware("cpu", precision), probe, 2)
+    assert cosine(tuned(probe).float(), Residual()(probe)) > 0.999
+    if precision == "auto":  # Only the layers that call it give way.
+        later = [
+            Packed if name in ("qconv_prepack", own) else Int8
+            for own in ("qconv_pointwise", "qconv2d_pointwise")
+        ]
+        assert kinds(tuned) == [Plain if library == "mkldnn" else Packed, *later]
+
+
+@needs_kernels
+@pytest.mark.usefixtures("with_int8")
+@pytest.mark.parametrize(("slow", "expected"), [((), Int8), (Int8, Packed), (Int8 | Packed, Plain)])
+@pytest.mark.parametrize("slow_calls", [1, math.inf])
+def test_a_layer_leaves_a_kernel_that_stays_slow(slow, expected, slow_calls, monkeypatch):
+    """By a clock of the test's own."""
+    now, calls = [0.0], Counter()
+
+    def count(module, _):
+        calls[module] += 1
+        now[0] += 0.4 if isinstance(module, slow) and calls[module] <= slow_calls else 0.01
+
+    clock = SimpleNamespace(perf_counter=lambda: now[0], thread_time=lambda: now[0])
+    monkeypatch.setattr(trials, "time", clock)
+    with nn.modules.module.register_module_forward_pre_hook(count):
+        tuned = tune(chain(torch.eye(32)), NATIVE, torch.ones(4, 9, 32).tril() - 0.5, 2)
+    assert all(isinstance(layer, Int8 if slow_calls == 1 else expected) for layer in tuned)
+
+
+@needs_kernels
+@pytest.mark.usefixtures("with_int8")
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize("width", [4, 8, 16, 32])
+def test_resnexts_groups_do_not_run_on_reference_code(width, int8, capfd):
+    weight, x = torch.randn(32 * width, width, 3, 3, 3), torch.rand(1, 4, 7, 7, 32 * width)
+    layer = Layer(weight, torch.zeros(len(weight)), "relu", stride=(1, 1, 1), groups=32)
+    kernel = kernel_for(layer, seen_in(x), NATIVE.dtype, int8=int8)
+    with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
+        kernel(x.to(NATIVE.dtype))
+    (code,) = re.findall(r"exec,cpu,convolution,([^,]+)", capfd.readouterr().out)
+    assert not code.startswith("ref")
 
 
 def test_weights_that_are_no_numbers_give_no_numbers():
