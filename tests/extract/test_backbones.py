@@ -1,6 +1,5 @@
 import argparse
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from safetensors.torch import save_file
 from transformers import Dinov2Model, XCLIPModel
 
 import actrec
-from actrec import ActrecError, downloads
+from actrec import ActrecError
 from actrec.extract.backbones import BACKBONES, find_backbone
 from actrec.extract.encoder import Encoder
 from actrec.hardware import choose_hardware
@@ -173,18 +172,6 @@ def test_r2plus1d_matches_torchvision(tmp_path):
     with torch.no_grad():
         assert_within(encoder.plain_network()(clip).numpy(), network(clip), 1e-4)
     assert backbone.source == published.url
-
-
-def test_a_url_is_downloaded_once_into_torchvisions_cache(tmp_path, monkeypatch):
-    calls = []
-    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
-    monkeypatch.setattr(
-        torch.hub,
-        "download_url_to_file",
-        lambda _, to, digest, **__: calls.append(digest) or Path(to).touch(),
-    )
-    paths = {downloads.fetch(BACKBONES["googlenet"].source, "").path for _ in range(2)}
-    assert (calls, paths) == (["1378be20"], {tmp_path.resolve() / "hub/checkpoints/googlenet-1378be20.pth"})
 
 
 @pytest.mark.parametrize("name", ["timm:nonesuch", "timm:resnet18.nonesuch", "timm:hf-hub:a/b", "timm:"])

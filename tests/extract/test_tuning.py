@@ -81,7 +81,7 @@ def test_a_kernel_follows_the_equation(weight, extent, activation, options, skip
         skip = torch.randn(x.shape).to(dtype) if skips else None
         expected, before = literal(layer, x, skip), x.clone()
         error = (kernel(x, skip) - expected).norm() / expected.norm()
-        if int8 and not NATIVE.int8 and not x.any():
+        if int8 and kernels._WEIGHT_LEVELS == 63 and not x.any():
             error /= 4  # All that is left is the bias's correction, which is larger for weights of 7 bits.
         assert error < (0.06 if int8 else 1e-5 if dtype == torch.float32 else 0.03)
         assert torch.equal(x, before)
