@@ -11,17 +11,6 @@ from actrec.errors import ActrecError
 MAX_LABEL_BYTES = 64 * 2**20
 
 type Side = Literal["train", "val", "test"]
-SIDE_SPELLINGS: dict[str, Side] = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validate": "val",
-    "validation": "val",
-    "dev": "val",
-    "test": "test",
-    "testing": "test",
-}
 
 
 class Entry(NamedTuple):
@@ -38,15 +27,22 @@ class Listing:
     """The entries of one split, and the order of the classes where the source fixes one.
 
     `notes` tell the user how the source was read. `rates` holds frames a second by listed recording.
+    `names_sides` is whether the source says each entry's side itself.
     """
 
     entries: list[Entry]
     classes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     rates: Mapping[str, float] = field(default_factory=dict)
+    names_sides: bool = False
 
     def gives(self, side: Side) -> bool:
         return any(entry.side == side for entry in self.entries)
+
+    @property
+    def fixes_test(self) -> bool:
+        """Whether the source gives the test part, or gives none by calling every video `train`."""
+        return self.gives("test") or (self.names_sides and not self.gives("val"))
 
 
 def first_few(names: Sequence[str]) -> str:

@@ -1,12 +1,12 @@
 """What a file name tells: the video that it stands for, and the source that it was cut from."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
 
 from actrec.datasets.listing import first_few
+from actrec.datasets.spelling import visible
 from actrec.errors import ActrecError
 from actrec.segments import recording_of, span_of
 from actrec.suffixes import VIDEO_SUFFIXES
@@ -75,7 +75,7 @@ class VideoFinder:
 
 
 def _tidy(name: str) -> str:
-    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+    parts = map(visible, name.replace("\\", "/").split("/"))
     return "/".join(part for part in parts if part not in ("", "."))
 
 

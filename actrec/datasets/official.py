@@ -59,7 +59,7 @@ def _read_ucf(folder: Path, split: int) -> Listing:
                     "which is not in classInd.txt. Make the two files agree."
                 )
             entries.append(Entry(f"{parent}/{name}", label, side))
-    return Listing(entries, tuple(classes.values()))
+    return Listing(entries, tuple(classes.values()), names_sides=True)
 
 
 def _read_hmdb(folder: Path, split: int) -> Listing:
@@ -70,5 +70,6 @@ def _read_hmdb(folder: Path, split: int) -> Listing:
             if int(match["split"]) == split
             for name, flag in _parse(folder / match[0], r"(.*\S)\s+([012])", "a.avi 1")
             if flag in _HMDB_SIDES
-        ]
+        ],
+        names_sides=True,
     )

@@ -1,7 +1,7 @@
 """From video ids and a source of labels to training, validation and test parts."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from actrec.datasets.folders import read_folders
@@ -25,7 +25,7 @@ class Labelled:
     examples: tuple[Example, ...]
     is_test_part: bool
     missing: tuple[str, ...]
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Split:
     duplicates_across: int
     val_is_given: bool
     shared_groups_across: int = 0
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = field(default=(), compare=False)
 
 
 def make_split(
@@ -63,18 +63,20 @@ def make_split(
     `unusable` gives the cause for each id that exists but is not in `videos`. Class folders go on without
     those. Labels that list one are refused, as for an absent video, unless `allow_missing`.
     `copies` maps each id that has near-copies to the one id that stands for them all. Without `validate`,
-    no validation part is cut.
+    no validation part is cut, though one that the labels give stays.
     """
     listing = _read(videos, labels, split)
     found, missing = _locate(videos, listing.entries, allow_missing, unusable, labels)
+    copies = _copy_sets(found, copies)
     train, val, test = (_examples(videos, found, copies, side) for side in ("train", "val", "test"))
     classes = _classes(listing, train, val + test)
-    if not listing.gives("test"):
+    if not listing.fixes_test:
         train, test = hold_out(train, TEST_SHARE, split, apart_from=val)
     if validate and not listing.gives("val"):
         train, val = hold_out(train, VAL_SHARE)
     duplicates, shared = _overlap(train + val, test)
-    return Split(classes, train, val, test, missing, duplicates, listing.gives("val"), shared, listing.notes)
+    notes = (*listing.notes, *_split_notes(listing, train, val, test))
+    return Split(classes, train, val, test, missing, duplicates, listing.gives("val"), shared, notes)
 
 
 def labelled_examples(
@@ -91,7 +93,8 @@ def labelled_examples(
     tested = {entry.name for entry in listing.entries if entry.side == "test"}
     entries = [entry for entry in listing.entries if not tested or entry.name in tested]
     found, missing = _locate(videos, entries, allow_missing, unusable, labels)
-    return Labelled(_examples(videos, found, copies), bool(tested), missing, listing.notes)
+    examples = _examples(videos, found, _copy_sets(found, copies))
+    return Labelled(examples, bool(tested), missing, listing.notes)
 
 
 def listed_segments(ids: Collection[str], labels: Path | None) -> set[str]:
@@ -135,7 +138,7 @@ def _read(ids: Collection[str], labels: Path | None, split: int) -> Listing:
     if labels is None and ids and not whole:
         raise ActrecError("These are segments, which only their table can label. Give it as --labels.")
     listing = read_folders(whole) if labels is None else read_table(labels)
-    if split != 1 and listing.gives("test"):
+    if split != 1 and listing.fixes_test:
         source = labels or "The folder layout"
         raise ActrecError(f"{source} fixes the test videos, so there is no split {split}. Use split 1.")
     return listing
@@ -159,10 +162,10 @@ def _locate(
                 id_, "not extracted; give `actrec extract` these --labels"
             )
             continue
-        for field, first, second in zip(Entry._fields, found.setdefault(id_, entry), entry, strict=True):
-            if field != "name" and first != second:
+        for what, first, second in zip(Entry._fields, found.setdefault(id_, entry), entry, strict=True):
+            if what != "name" and first != second:
                 raise ActrecError(
-                    f"The video {id_!r} is listed twice, with the {field}s {first!r} and {second!r}. "
+                    f"The video {id_!r} is listed twice, with the {what}s {first!r} and {second!r}. "
                     "Keep one of the two rows."
                 )
         for key in [recording_of(id_), file_hash(ids[id_])] if span_of(id_) else [id_]:
@@ -193,6 +196,19 @@ def _refuse_missing(
     raise ActrecError(f"{count} missing: {first_few(missing)}{hint}. {cure}.")
 
 
+def _copy_sets(ids: Collection[str], copies: Mapping[str, str]) -> dict[str, str]:
+    """The set of near-copies for each id that has one. A segment's takes in its recording's."""
+    from scipy.cluster.hierarchy import DisjointSet  # Slow to import, and `extract` never needs it.
+
+    sets = DisjointSet(copies.values())
+    firsts = {}
+    for id_ in sorted(ids):
+        if names := [copies[name] for name in (id_, recording_of(id_)) if name in copies]:
+            sets.merge(names[0], names[-1])
+            firsts[id_] = names[0]
+    return {id_: sets[name] for id_, name in firsts.items()}
+
+
 def _examples(
     videos: Mapping[str, str], found: dict[str, Entry], copies: Mapping[str, str], side: Side | None = None
 ) -> tuple[Example, ...]:
@@ -202,11 +218,25 @@ def _examples(
             entry.label,
             entry.group or source_of(id_) or recording_of(id_),
             videos[id_],
-            copies.get(id_) or copies.get(recording_of(id_), ""),
+            copies.get(id_, ""),
         )
         for id_, entry in sorted(found.items())
         if side in (None, entry.side)
     )
+
+
+def _split_notes(
+    listing: Listing, train: Collection[Example], val: Collection[Example], test: Collection[Example]
+) -> Iterator[str]:
+    if listing.fixes_test and not listing.gives("test"):
+        yield "The labels call every video 'train', so none is taken for testing."
+    elif not listing.fixes_test and not test:
+        yield "No video is tested: holding out any whole group would leave a class with nothing to train on."
+    elif not listing.fixes_test and listing.names_sides:
+        yield f"The labels give no test part, so {len(test)} of their training videos are held out as one."
+    duplicates, shared = _overlap(train, val)
+    if duplicates or shared:
+        yield f"The given validation part shares {shared} groups and {duplicates} copies with training."
 
 
 def _overlap(seen: Collection[Example], test: Collection[Example]) -> tuple[int, int]:

@@ -1,125 +1,71 @@
 """A table of labels: `path`, `label`, optional `split`, `group`, `start` and `end`."""
 
-import csv
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
-from actrec.datasets.listing import SIDE_SPELLINGS, Entry, Listing, read_lines
-from actrec.datasets.times import read_span, require_one_decimal_mark
+from actrec.datasets.columns import choose_columns, describe_columns
+from actrec.datasets.listing import Entry, Listing
+from actrec.datasets.sheets import Column, read_sheet
+from actrec.datasets.spelling import SIDE_SPELLINGS, class_names
+from actrec.datasets.times import frame_rate, read_span, require_one_decimal_mark
 from actrec.errors import ActrecError
+from actrec.segments import recording_of, span_of
 
-_COLUMNS = ("path", "label", "split", "group", "start", "end")
-_SECONDS_COLUMN = re.compile(
-    r"(?:(?:t|time|timestamp)[ _-]?)?(?:(?P<start>start|begin)|end|stop)[ _-]?(?:time|timestamp)?[ _-]?"
-    r"[(\[]?(?:s|secs?|seconds|(?:hh?:)?mm:ss)?[)\]]?"
+# What a failed formula leaves, in any of a spreadsheet's languages: #N/A, #REF!, #NAME?, #WERT!, Err:502.
+_FORMULA_ERROR = re.compile(
+    r"#(?:N/[AD]|N\.A\.|NV|N/B|[A-Z\xa1\xbf\xc0-\xde][A-Z\xc0-\xde/0]+[!?])|Err:\d{3}"
 )
-_OTHER_BOUND = re.compile(r"(?:\A|[\W_]|frame)(?:start|begin|end|stop|onset|offset)(?:\Z|[\W_]|frame|ms)")
-_HEADER_LINES = 50
+_FRAME_NUMBER = re.compile(r"([0-9]{1,9})(?:[.,]0)?")
 
 
 def read_table(path: Path) -> Listing:
-    lines = read_lines(path)
-    start, delimiter, header = _find_header(path, lines)
-    columns, entries, times = _columns(path, header), [], []
-    for number, cells in _rows(path, lines, start + 1, delimiter):
-        if any(cells) and [cell.lower() for cell in cells] != header:
-            entries.append(_entry(f"{path}, line {number}", columns, cells))
-            times += [cell for name, cell in zip(columns, cells, strict=False) if name in ("start", "end")]
-    require_one_decimal_mark(path, times)
-    if not entries:
+    columns, numbers = read_sheet(path)
+    roles = choose_columns(path, columns)
+    if not numbers:
         raise ActrecError(f"{path} has no rows below its header. Add a row for each video.")
-    _check_consistent(path, entries)
-    return Listing(entries)
-
-
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    """The index of the line that names the columns, the delimiter that it uses, and the names."""
-    for index, line in enumerate(lines[:_HEADER_LINES]):
-        for delimiter in ",;\t|":
-            cells = next(
-                csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True)
-            )
-            header = [cell.strip().lower() for cell in cells]
-            if "path" in header and "label" in header:
-                return index, delimiter, header
-    first = next((line.strip() for line in lines if line.strip()), "")
-    raise ActrecError(
-        f"{path} has no header with the columns 'path' and 'label' in its first {_HEADER_LINES} lines "
-        f"(it starts with {first[:60]!r}). Give a UTF-8 CSV file with that header, "
-        "or the folder that holds the UCF101 or HMDB51 lists."
+    entries = [_entry(f"{path}, line {number}", roles, row) for row, number in enumerate(numbers)]
+    if "start" in roles:
+        require_one_decimal_mark(path, roles["start"].cells + roles["end"].cells)
+    classes, joined = class_names(str(path), roles["label"].cells)
+    return Listing(
+        [Entry(name, classes[label], side, group) for name, label, side, group in entries],
+        notes=(*describe_columns(columns, roles), *joined),
+        rates=_rates(entries, roles),
+        names_sides="split" in roles,
     )
 
 
-def _columns(path: Path, header: list[str]) -> list[str]:
-    """The header, with the usual names for a segment's times made `start` and `end`."""
-    columns = []
-    for column in header:
-        if time := _SECONDS_COLUMN.fullmatch(column):
-            column = "start" if time["start"] else "end"
-        if column in _COLUMNS and column in columns:
-            raise ActrecError(f"{path} has more than one column named {column!r}. Keep one.")
-        columns.append(column)
-    if ("start" in columns) != ("end" in columns):
-        raise ActrecError(f"{path} has only one of the columns 'start' and 'end'. Give both or neither.")
-    if "start" not in columns and (other := next(filter(_OTHER_BOUND.search, columns), None)):
-        raise ActrecError(
-            f"{path} has the column {other!r}. For segments, give 'start' and 'end' in seconds or mm:ss. "
-            "To label whole videos, remove or rename it."
-        )
-    return columns
-
-
-def _rows(path: Path, lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row from `lines[start]` on, with the number of the line where it begins."""
-    # Strict parsing names a quote that is never closed, but allows no space after one that is.
-    padding = re.compile(rf'(?<=") +(?={re.escape(delimiter)}|$)')
-    unpadded = (padding.sub("", line) for line in lines[start:])
-    reader = csv.reader(unpadded, delimiter=delimiter, skipinitialspace=True, strict=True)
-    number = start + 1
-    try:
-        for cells in reader:
-            yield number, [cell.strip() for cell in cells]
-            number = start + reader.line_num + 1
-    except csv.Error as error:
-        raise ActrecError(f"{path}, line {number} is not valid CSV ({error}). Check its quotes.") from None
-
-
-def _entry(where: str, header: list[str], cells: list[str]) -> Entry:
-    if any(cells[len(header) :]):
-        raise ActrecError(
-            f"{where} has {len(cells)} cells, but the header has {len(header)}. "
-            "Put quotes around any value that holds the delimiter."
-        )
-    row = dict(zip(header, cells, strict=False))
-    for column in ("path", "label"):
-        if not row.get(column):
-            raise ActrecError(f"{where} has no {column}. Fill it in or remove the row.")
+def _entry(where: str, roles: Mapping[str, Column], index: int) -> Entry:
+    row = {role: column.cells[index] for role, column in roles.items()}
+    for role in ("path", "label"):
+        if not row[role]:
+            raise ActrecError(f"{where} has no {role}. Fill it in or remove the row.")
     if re.search(r"[\x00-\x1f\x7f]", row["label"]):
         raise ActrecError(f"{where} has a control character in the label {row['label'][:60]!r}. Remove it.")
-    side = row.get("split", "") if "split" in header else "train"
-    if side.lower() not in SIDE_SPELLINGS:
+    for role in ("label", "group"):
+        if _FORMULA_ERROR.fullmatch(row.get(role, "")):
+            raise ActrecError(
+                f"{where} has the {role} {row[role]!r}, which is a spreadsheet's error. "
+                f"Fill in the {role} or remove the row."
+            )
+    if (side := row.get("split", "train")) not in SIDE_SPELLINGS:
         raise ActrecError(
-            f"{where} has the split {side!r}. Write train, val or test on every row, or remove the column."
+            f"{where} has the split {side[:60]!r}. Write train, val or test on every row, "
+            f"or remove the column {roles['split'].name!r}."
         )
-    label, group = (unicodedata.normalize("NFC", row.get(column, "")) for column in ("label", "group"))
     span = read_span(where, row.get("start", ""), row.get("end", ""))
-    return Entry(row["path"] + (span.fragment if span else ""), label, SIDE_SPELLINGS[side.lower()], group)
+    name = row["path"] + (span.fragment if span else "")
+    return Entry(name, row["label"], SIDE_SPELLINGS[side], row.get("group", ""))
 
 
-def _check_consistent(path: Path, entries: list[Entry]) -> None:
-    spellings: dict[str, str] = {}
-    sides: dict[str, str] = {}
-    for _, label, side, group in entries:
-        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
-        if (other := spellings.setdefault(plain, label)) != label:
-            raise ActrecError(
-                f"{path} has the labels {other!r} and {label!r}, which look like one class spelt two ways. "
-                "Spell them alike, or give the two classes distinct names."
-            )
-        if group and (other := sides.setdefault(group.casefold(), side)) != side:
-            raise ActrecError(
-                f"{path} puts the group {group!r} in both {other} and {side}, which would inflate the score. "
-                "Keep each group on one side, or remove the split column."
-            )
+def _rates(entries: list[Entry], roles: Mapping[str, Column]) -> dict[str, float]:
+    """The frame rate of each recording whose segments are bounded in frames as well as in seconds."""
+    marks = defaultdict(list)
+    for index, role in enumerate(("start", "end")):
+        if frames := roles.get(f"{role} frame"):
+            for entry, time, frame in zip(entries, roles[role].cells, frames.cells, strict=True):
+                if time and (span := span_of(entry.name)) and (number := _FRAME_NUMBER.fullmatch(frame)):
+                    marks[recording_of(entry.name)].append(((span[index] or 0) / 1000, int(number[1])))
+    return {name: rate for name, pairs in marks.items() if (rate := frame_rate(pairs))}

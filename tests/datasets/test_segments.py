@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actrec.datasets import listed_ids, make_split
+from actrec.datasets import listed_ids, listed_rates, make_split
 from actrec.errors import ActrecError
 from actrec.segments import Span, fragment_of, recording_of, span_of
 
@@ -30,6 +30,21 @@ def test_a_fragment_gives_its_span_back(start, end, name):
         ("path,label,start,end\nday1.mp4,x,,.5", "#t=0,0.5"),
         ("path,label,start,end\nday1.mp4,x,90:00,", "#t=5400"),
         ("path,label,start_frame,t_start,stop_timestamp\nday1.mp4,x,9,72.5,76", "#t=72.5,76"),
+        *(
+            (f"path,label,{header}\nday1.mp4,x,72.5,1:16", "#t=72.5,76")
+            for header in [
+                *("from,to", "In,Out", "From (s),Until (s)", "onset,offset", "t0,t1", "t1,t2", "start,to"),
+                *(
+                    "StartTime,EndTime",
+                    "clip_start_sec,clip_end_sec",
+                    "In Point,Out Point",
+                    "time in,time out",
+                ),
+            ]
+        ),
+        ("path,label,start,end,clip_start,clip_end,out\nday1.mp4,x,72.5,76,1,2,0", "#t=72.5,76"),
+        ("path,label,from,to\nday1.mp4,x,kitchen,hall", ""),
+        ("path,label,out\nday1.mp4,x,1", ""),
         ("path,label,gender,weekend\nday1.mp4,x,1,2", ""),
         ("path,label,start,end\nday1.mp4,x,,", ""),
     ],
@@ -51,6 +66,12 @@ def test_times_as_people_write_them(tmp_path, text, fragment):
         ("start (ms);end (ms)\na.mp4;x;1;2", "in seconds"),
         ("frame_start;frame_end\na.mp4;x;1;2", "'frame_start'"),
         ("start_msec;end_msec\na.mp4;x;1;2", "'start_msec'"),
+        ("from_frame;to_frame\na.mp4;x;1;2", "'from_frame'"),
+        ("firstFrame;lastFrame\na.mp4;x;1;2", "'firstFrame'"),
+        ("in (ms);out (ms)\na.mp4;x;1;2", "in seconds"),
+        ("from;to\na.mp4;x;00:00:01:12;00:00:02:00", "Write seconds"),
+        ("from;length\na.mp4;x;1;2", "only one"),
+        ("start;end;from;to\na.mp4;x;1;2;3;4", "'start' and 'from', which differ"),
         ("start;duration\na.mp4;x;1;2", "only one"),
     ],
 )
@@ -95,3 +116,34 @@ def test_segments_that_were_not_extracted_are_named(tmp_path):
     _, labels = segments(tmp_path, "note", lambda n, t: "")
     with pytest.raises(ActrecError, match=r"60 listed videos .* give `actrec extract` these --labels"):
         make_split({f"{n}.mp4": str(n) for n in range(10)}, labels)
+
+
+@given(
+    st.sampled_from([10, 12.5, 15, 24, 25, 30000 / 1001, 30, 50, 60000 / 1001, 60, 120]),
+    st.lists(st.integers(0, 3000), max_size=8),
+    st.integers(0, 1),
+    st.integers(0, 1),
+)
+def test_frame_columns_give_the_rate(tmp_path_factory, rate, starts, first, inclusive):
+    rows = [
+        f"a,x,{n / rate:.2f},{(n + 40) / rate:.2f},{n + first},{n + 40 + first - inclusive}\n"
+        for n in [*starts, 9000]
+    ]
+    labels = table(
+        tmp_path_factory.mktemp("t"), "path,label,start,end,start_frame,stop_frame\n" + "".join(rows)
+    )
+    assert listed_rates(["cam/a"], labels) == {"cam/a": rate}
+
+
+@pytest.mark.parametrize(
+    ("rows", "rates"),
+    [
+        ("a,x,0,2,1,120\na,y,2,4,121,240\nb,x,0,2,0,48", {"a": 60, "b": 24}),
+        ("a,x,0,2,1,60\na,y,2,4,61,120\na,x,4,6,121,1800", {"a": 30}),
+        ("a,x,1,2,7,500\na,y,3,4,20,90", {}),
+        ("a,x,0,2,0,0\nb,x,1,2,,\nb,y,,,1,50", {}),
+    ],
+)
+def test_a_rate_needs_most_rows_to_agree(tmp_path, rows, rates):
+    labels = table(tmp_path, f"path,label,from,to,First frame,Last frame\n{rows}")
+    assert listed_rates(["a", "b"], labels) == rates

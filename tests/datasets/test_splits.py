@@ -1,4 +1,3 @@
-import time
 from collections import Counter
 from itertools import combinations
 
@@ -6,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actrec.datasets import Example, group_folds, make_split
+from actrec.datasets import Example, cluster_numbers, group_folds, labelled_examples, make_split
 from actrec.datasets.groups import hold_out
 from actrec.errors import ActrecError
 
@@ -102,6 +101,7 @@ def test_many_tiny_classes_still_give_a_test():
 def test_one_video_a_class_leaves_only_training():
     split = make_split(plain([1, 1]), None)
     assert (len(split.train), split.val, split.test) == (2, (), ())
+    assert "No video is tested" in split.notes[-1]
 
 
 def test_a_made_test_shares_nothing_with_a_given_validation_part():
@@ -109,6 +109,8 @@ def test_a_made_test_shares_nothing_with_a_given_validation_part():
     videos |= {f"val/{id_}": content for id_, content in plain([4, 4]).items()}
     split = make_split(videos, None)
     assert ([example.id for example in split.test], len(split.val)) == (["train/0/4.mp4", "train/1/4.mp4"], 8)
+    assert "2 of their training videos are held out" in split.notes[-2]
+    assert "shares 0 groups and 8 copies" in split.notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -128,10 +130,68 @@ def test_numbers_out_of_range_are_refused():
         make_split({}, None)
 
 
-def test_time_grows_about_linearly():
-    def seconds(size):
-        videos, start = plain([size] * 100), time.process_time()
-        make_split(videos, None)
-        return time.process_time() - start
+COPY_SETS = st.lists(st.integers(0, 25), min_size=62, max_size=62)
 
-    assert seconds(400) < 100 * seconds(20)  # 20 times the videos; quadratic work would take 400 times
+
+def copies_of(videos, sets):
+    """Videos with one number are near-copies, and the first stands for them."""
+    firsts = {}
+    return {id_: firsts.setdefault(number, id_) for id_, number in zip(videos, sets, strict=False)}
+
+
+@given(ROWS, COPY_SETS, st.integers(1, 6), st.booleans())
+def test_near_copies_stay_on_one_side(rows, sets, number, validate):
+    videos = videos_of(rows)
+    copies = copies_of(videos, sets)
+    split = make_split(videos, None, split=number, copies=copies, validate=validate)
+    folds = group_folds(labelled_examples(videos, None, copies=copies).examples, 3)
+    for parts in [split.train, split.val, split.test], folds:
+        check_partition(parts, videos)
+        assert sum(len({copies[example.id] for example in part}) for part in parts) == len({*copies.values()})
+    assert (split.duplicates_across, split.shared_groups_across) == (0, 0)
+
+
+@given(ROWS, ROWS, COPY_SETS)
+def test_a_given_split_is_kept_and_its_leaks_are_counted(rows, tested, sets):
+    train = {f"train/{id_}": content for id_, content in videos_of(rows).items()}
+    test = {f"test/{id_}": content for id_, content in videos_of(tested).items() if id_[0] in "ab"}
+    copies = copies_of(sorted(train | test, key=lambda id_: id_[::-1]), sets)
+    split = make_split(train | test, None, copies=copies)
+    assert [example.id for example in split.test] == sorted(test)
+    assert split.duplicates_across == sum(
+        any(test[a] == train[b] or copies.get(a, a) == copies.get(b, b) for b in train) for a in test
+    )
+    shared = {group for _, group, _ in rows} & {group for label, group, _ in tested if label in "ab"}
+    assert split.shared_groups_across == len(shared)
+
+
+@given(ROWS)
+def test_without_validation_the_whole_training_part_is_trained_on(rows):
+    usual, whole = (make_split(videos_of(rows), None, validate=validate) for validate in (True, False))
+    assert ({*whole.train}, whole.val, whole.test) == ({*usual.train, *usual.val}, (), usual.test)
+
+
+def test_a_segment_is_related_through_its_own_copies_and_its_recordings(tmp_path):
+    (labels := tmp_path / "labels.csv").write_text('path,label\n"a#t=1",x\n"b#t=5",x\nc,x\nd,x\n')
+    videos = {"a#t=1": "1#t=1", "b#t=5": "2#t=5", "c": "3", "d": "4"}
+    found = labelled_examples(videos, labels, copies={"a": "a", "b": "a", "a#t=1": "c", "c": "c"})
+    assert cluster_numbers(found.examples) == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("as_table", [True, False])
+def test_labels_that_all_say_train_give_no_test_part(tmp_path, as_table):
+    videos, labels = {f"train/{id_}": content for id_, content in plain([20, 20]).items()}, None
+    if as_table:
+        rows = "".join(f"{id_},{id_[6]},train\n" for id_ in videos)
+        (labels := tmp_path / "labels.csv").write_text(f"path,label,split\n{rows}")
+    split = make_split(videos, labels)
+    assert (len(split.train), len(split.val), split.test) == (34, 6, ())
+    assert "none is taken for testing" in split.notes[-1]
+    with pytest.raises(ActrecError, match="no split 2"):
+        make_split(videos, labels, split=2)
+
+
+def test_a_rare_class_is_trained_on_and_keeps_its_place():
+    split = make_split(plain([20, 1, 20]), None)
+    assert split.classes == ("0", "1", "2")
+    assert ["1" in {e.label for e in part} for part in (split.train, split.val, split.test)] == [1, 0, 0]

@@ -37,6 +37,7 @@ def table(tmp_path):
         CLEAN.replace("group", "group,notes").replace(",01", ',01,"two\nlines, ""quoted"""'),
         CLEAN.replace("train", "Training").replace("val", "VALID").replace("test", "testing"),
         CLEAN + CLEAN,
+        CLEAN.replace(",", "\u200b,\ufeff"),
     ],
 )
 def test_a_table_as_people_save_it(table, text):
@@ -70,7 +71,11 @@ def test_other_encodings_are_refused(table, encoding):
         (CLEAN + "z.mp4,NA.,train\n", r"labels 'NA' and 'NA\.'"),
         (CLEAN + "z.mp4,\uff2e\uff21,train\n", "one class spelt two ways"),
         (CLEAN + 'z.mp4,"N\nA",train\n', "line 6 has a control character"),
-        (CLEAN + "z.mp4,NA,test,1\n", "group '1' in both train and test"),
+        (CLEAN.replace("007", "a b", 1).replace("007", "a_b"), "labels 'a b' and 'a_b'"),
+        (CLEAN + "z.mp4,#N/A,train\n", "line 6 has the label '#N/A', which is a spreadsheet's error"),
+        (CLEAN + "z.mp4,#DIV/0!,train\n", "spreadsheet's error"),
+        (CLEAN + "z.mp4,NA,train,#REF!\n", "line 6 has the group '#REF!'"),
+        (CLEAN + "z.mp4,\u200b,train\n", "line 6 has no label"),
         (CLEAN + "./x/a.avi,NA,train,1\n", "'x/a.mp4' is listed twice, with the labels '007' and 'NA'"),
         (CLEAN + "y/é.mp4,NA,train\n", "listed twice, with the sides 'test' and 'train'"),
         (CLEAN.replace("NA,test", "fly,test"), "no training video: 'fly'"),
@@ -113,3 +118,31 @@ def test_evaluation_without_a_test_part_takes_every_listed_video(table):
     found = labelled_examples(VIDEOS, table("path,label,split\na,run,train\nb,run,val\n"))
     examples, given = found.examples, found.is_test_part
     assert ([example.id for example in examples], given) == (["x/a.mp4", "x/b.mp4"], False)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["red", "red\u200b", "r\xaded\xa0", "blue"], ["red", "red", "red", "blue"]),
+        (["1", "1.0", "2.00", "2"], ["1", "1", "2", "2"]),
+        (["sit up", "sit\xa0up", "sit  up", "situp"], ["sit up", "sit up", "sit up", "situp"]),
+        (["1.1", "1.10", "007", "7"], None),
+        (["1.0", "2.0", "-1", "#1"], None),
+        (["None", "null", "N/A", "\U0001f3c3\u200d\u2640"], None),
+    ],
+)
+def test_labels_that_look_alike_are_one_class(table, labels, classes):
+    rows = "".join(f"{id_},{label}\n" for id_, label in zip(VIDEOS, labels, strict=True))
+    found = labelled_examples(VIDEOS, table(f"path,label\n{rows}"))
+    assert [example.label for example in found.examples] == (classes or labels)
+
+
+def test_joined_labels_are_told(table):
+    notes = labelled_examples(VIDEOS, table("path,label\na,1\nb,1.0\n")).notes
+    assert notes[-1] == "Labels read as another: '1.0' as '1'."
+
+
+def test_files_that_differ_by_an_invisible_character_stay_distinct(table):
+    videos = {"a.mp4": "1", "a\u200b.mp4": "2"}
+    found = labelled_examples(videos, table("path,label\na.mp4,x\na\u200b.mp4,y\n"))
+    assert [example.content_hash for example in found.examples] == ["1", "2"]
