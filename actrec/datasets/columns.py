@@ -25,7 +25,7 @@ _CLOCK = "(?:t|ts|tc|time|timestamp|timecode)?"
 _SECONDS = "(?:in)?(?:s|secs?|seconds?|h?h?m?mss)?"
 _OWNER = "(?:clip|segment|seg|action|activity|event|gesture|label|annotation|behaviou?r|bout|trim|cut)"
 _OTHER_UNIT = "(?:frames?|ms|msecs?|millis|milliseconds|mins?|minutes)"
-_TIME_LIKE = re.compile(r"[0-9:;.,]*[0-9] ?s?")
+_TIME_LIKE = re.compile(r"[-+.,:]?\d")
 
 
 def choose_columns(path: Path, columns: list[Column]) -> dict[str, Column]:
@@ -156,7 +156,7 @@ def _times(path: Path, columns: list[Column]) -> dict[str, Column]:
 
 def _bounds(columns: list[Column], owner: str) -> dict[str, list[Column]]:
     """The columns that could be the start and the end. `from`, `out` and the like must hold times."""
-    timed = [column for column in columns if any(map(_TIME_LIKE.fullmatch, column.cells))]
+    timed = [column for column in columns if any(map(_TIME_LIKE.match, column.cells))]
     sure, maybe = (
         {
             role: found

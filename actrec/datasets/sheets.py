@@ -59,9 +59,9 @@ def unmerged(column: Column) -> Column:
         return column
     values = [cell for cell in column.cells if cell]
     blocks = sum(length == 1 and not below for (_, length), (below, _) in pairwise(runs))
-    has_gaps = any(not value for value, _ in runs[:-1])
+    has_gaps = "" in column.cells[:-1]
     if 2 * blocks >= sum(bool(value) for value, _ in runs) or (has_gaps and len(set(values)) == len(values)):
-        cells = list(accumulate(column.cells, lambda above, cell: cell or above))
+        cells: list[str] = list(accumulate(column.cells, lambda above, cell: cell or above))
         return Column(column.name, cells, len(cells) - len(values))
     return column
 

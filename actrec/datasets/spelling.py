@@ -19,11 +19,15 @@ SIDE_SPELLINGS: dict[str, Side] = {
     "testing": "test",
 }
 _EVALUATION = ("eval", "evaluation")
-_SIDE_WORDS: dict[str, Side] = (
-    SIDE_SPELLINGS
-    | {"trainval": "train", "development": "val", "holdout": "test", "heldout": "test"}
-    | dict.fromkeys(_EVALUATION, "test")
-)
+_SIDE_WORDS: dict[str, Side] = {
+    **SIDE_SPELLINGS,
+    "trainval": "train",
+    "development": "val",
+    "holdout": "test",
+    "heldout": "test",
+    "eval": "test",
+    "evaluation": "test",
+}
 CONTENTS = "set|subset|split|part|data|dataset|videos?|vids|clips?|frames|images?|files|samples"
 _SIDE_NAME = re.compile(f"(?:{CONTENTS})?({'|'.join(_SIDE_WORDS)})(?:{CONTENTS})?")
 

@@ -124,7 +124,9 @@ def test_a_group_is_one_as_a_whole_number_and_as_a_decimal(split_of):
     assert split_of({"group": mixed}) == split_of({"group": numbers})
 
 
-@given(st.lists(st.integers(1, 4), min_size=1, max_size=6).filter(lambda sizes: max(sizes[:-1] or sizes) > 1))
+@given(
+    st.lists(st.integers(1, 4), min_size=1, max_size=6).filter(lambda s: sum(s[:-1]) >= len(s) or s[-1] > 2)
+)
 def test_merged_cells_give_every_row_its_group(table, sizes):
     groups = [f"g{block}" for block, size in enumerate(sizes) for _ in range(size)]
     found = labelled_examples(VIDEOS, table({"group": once(groups)}))

@@ -70,6 +70,7 @@ def test_times_as_people_write_them(tmp_path, text, fragment):
         ("firstFrame;lastFrame\na.mp4;x;1;2", "'firstFrame'"),
         ("in (ms);out (ms)\na.mp4;x;1;2", "in seconds"),
         ("from;to\na.mp4;x;00:00:01:12;00:00:02:00", "Write seconds"),
+        ("from;to\na.mp4;x;1m30s;2m", "Write seconds"),
         ("from;length\na.mp4;x;1;2", "only one"),
         ("start;end;from;to\na.mp4;x;1;2;3;4", "'start' and 'from', which differ"),
         ("start;duration\na.mp4;x;1;2", "only one"),
