@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
-from itertools import accumulate, groupby, pairwise, zip_longest
+from itertools import groupby, pairwise, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,7 +61,8 @@ def unmerged(column: Column) -> Column:
     blocks = sum(length == 1 and not below for (_, length), (below, _) in pairwise(runs))
     has_gaps = "" in column.cells[:-1]
     if 2 * blocks >= sum(bool(value) for value, _ in runs) or (has_gaps and len(set(values)) == len(values)):
-        cells: list[str] = list(accumulate(column.cells, lambda above, cell: cell or above))
+        above = ""
+        cells = [above := cell or above for cell in column.cells]
         return Column(column.name, cells, len(cells) - len(values))
     return column
 
