@@ -3,16 +3,19 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 
 import av
 import numpy as np
 
 from actrec.errors import VideoError
-from actrec.video.container import PacketIndex, even_edges_us, open_stream, scan
+from actrec.video.clock import even_edges_us
+from actrec.video.container import container_crop, open_stream
 from actrec.video.display import Display
 from actrec.video.limits import MAX_FRAME_PIXELS
+from actrec.video.packets import PacketIndex, scan
+from actrec.video.rates import DEFAULT_FPS
 from actrec.video.sampling import SECOND_US
 from actrec.video.source import FrameSource, Picked
 from actrec.video.worker import beat
@@ -37,7 +40,11 @@ class VideoFile(FrameSource):
         try:
             self._packets = recording or scan(self._container, self._stream)
             self._seeks = len(self._packets.pts) > 0
-            self.edges_us = self._packets.edges_us
+            self.edges_us, self.rules_1_edges_us = self._packets.edges_us, self._packets.rules_1_edges_us
+            self.states_rate = self._packets.states_rate
+            if not self.states_rate:
+                self.edges_us = even_edges_us(self.frame_count, source_fps or DEFAULT_FPS)
+            self._crop = container_crop(self._stream)
             # The first pass starts now, because the first frame sets the size of all.
             frames = self._from_start()
             self._first = self._latest = next(frames)
@@ -46,6 +53,13 @@ class VideoFile(FrameSource):
         except BaseException:
             self.close()
             raise
+
+    @property
+    def rules(self) -> int:
+        # Once it met damage, version 1 took every second field for a lost frame.
+        if self._crop or (self.rules_1_edges_us is None and self.damaged_frames and len(self._packets.pts)):
+            return 2
+        return super().rules
 
     def close(self) -> None:
         self._started = self._cursor = None
@@ -158,15 +172,15 @@ class VideoFile(FrameSource):
     def _decode(self, *, numbered: bool = False) -> Iterator[av.VideoFrame]:
         """The frames from the current position on, counting the damaged ones.
 
-        If `numbered`, a frame's `pts` is the number of its packet, which needs no sound timestamps.
+        If `numbered`, a frame's `pts` is its place in the order decoded, which needs no sound timestamps.
         """
-        number = 0
+        started = accumulate(self._packets.starts_frame)
         for packet in self._container.demux(self._stream):
             beat()
             if not packet.size and packet.dts is not None:
                 continue  # An empty packet in mid-stream would be taken for the end.
             if numbered and packet.size and not packet.is_discard:
-                packet.pts, number = number, number + 1
+                packet.pts = next(started, 0) - 1
             try:
                 frames = self._stream.decode(packet)
             except av.FFmpegError:
@@ -174,7 +188,15 @@ class VideoFile(FrameSource):
                 continue
             for frame in frames:
                 self.damaged_frames += frame.is_corrupt
+                if self._crop:
+                    _cut(frame, *self._crop)
                 yield frame
+
+
+def _cut(frame: av.VideoFrame, top: int, bottom: int, left: int, right: int) -> None:
+    if top + bottom < frame.height and left + right < frame.width:  # The size can change mid-stream.
+        frame.crop_top, frame.crop_bottom, frame.crop_left, frame.crop_right = top, bottom, left, right
+        frame.apply_cropping(unaligned=True)
 
 
 class _SurpriseError(Exception):

@@ -22,9 +22,17 @@ def require_decoder(name: str) -> None:
         raise ActrecError(f"decord is not installed. Run `pip install '.[decord]'` in the clone, or {_CURE}.")
 
 
-class ByDecord(FrameSource):
+def by_decord(path: Path, reference: FrameSource) -> FrameSource:
+    """The reference itself where decord would differ: in tones, in a crop, or in what counts as a frame."""
+    if reference.rules > 1 or reference.rules_1_edges_us is None:
+        return reference
+    return _ByDecord(path, reference)
+
+
+class _ByDecord(FrameSource):
     def __init__(self, path: Path, reference: FrameSource) -> None:
         self._path, self._reference, self.edges_us = path, reference, reference.edges_us
+        self.states_rate, self.source_fps = reference.states_rate, reference.source_fps
         height, width = reference.display.height, reference.display.width
         self.display = Display(height=height, width=width, transposed=False, row_step=1, column_step=1)
 

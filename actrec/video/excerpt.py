@@ -23,8 +23,16 @@ class Excerpt(FrameSource):
         self._recording, self._span, self.display = recording, span, recording.display
         self._locate()
 
+    @property
+    def rules(self) -> int:
+        recording, edges = self._recording, self._recording.rules_1_edges_us
+        frames = self._first, self._first + self.frame_count
+        if edges is None or _frames_within(self._span, edges, recording.frame_count) != frames:
+            return 2
+        return recording.rules
+
     def _locate(self) -> None:
-        edges, count = self._recording.edges_us, self._recording.frame_count
+        edges = self._recording.edges_us
         start = 1000 * self._span.start_ms
         end = edges[-1] if self._span.end_ms is None else 1000 * self._span.end_ms
         if start >= edges[-1] or end > edges[-1] + _OVERHANG_US:
@@ -34,9 +42,7 @@ class Excerpt(FrameSource):
             )
         if end <= start:
             raise VideoError("the segment does not end after its start")
-        first, stop = (bisect_left(edges, time - ROUNDING_US, hi=count) for time in (start, end))
-        if first == stop:
-            first, stop = max(first - 1, 0), max(first, 1)
+        first, stop = _frames_within(self._span, edges, self._recording.frame_count)
         self._first = first
         self.edges_us = [edge - edges[first] for edge in edges[first : stop + 1]]
 
@@ -58,3 +64,13 @@ class Excerpt(FrameSource):
         self.damaged_frames = sum(self._first + index in broken for index in range(self.frame_count))
         self._refuse_damage(self.frame_count)
         self._locate()  # The recording may have ended sooner than it promised.
+
+
+def _frames_within(span: Span, edges_us: Sequence[int], count: int) -> tuple[int, int]:
+    """The first of a span's frames and the one after its last, among the first `count`."""
+    count = min(count, len(edges_us) - 1)
+    end = edges_us[count] if span.end_ms is None else 1000 * span.end_ms
+    first, stop = (
+        bisect_left(edges_us, time - ROUNDING_US, hi=count) for time in (1000 * span.start_ms, end)
+    )
+    return (first, stop) if first < stop else (max(first - 1, 0), max(first, 1))

@@ -17,7 +17,8 @@ _LITTER = frozenset({
     "__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found",
     "thumbs.db", "desktop.ini",
 })  # fmt: skip
-_FRAME_NAME = re.compile(r"(.*?)([0-9]+)(\D*)\.(?:jpe?g|png)", re.IGNORECASE)
+_FRAME_KINDS = "JPEG, PNG, TIFF, BMP or WebP"
+_FRAME_NAME = re.compile(r"(.*?)([0-9]+)(\D*)\.(?:jpe?g|png|tiff?|bmp|webp)", re.IGNORECASE)
 
 
 class Found(NamedTuple):
@@ -44,9 +45,12 @@ def scan_folder(root: Path) -> Found:
         if path != root
     }
     if not videos:
+        others = ", ".join(
+            f"{count} {ending or 'with no ending'}" for ending, count in passed_over.most_common(5)
+        )
         raise ActrecError(
-            f"{printable(root)} holds no readable videos; expected files such as run/clip.mp4, "
-            "or a folder of numbered JPEG or PNG frames for each video"
+            f"{printable(root)} holds no readable videos{others and f' (passed over: {others})'}; expected "
+            f"files such as run/clip.mp4, or a folder of numbered {_FRAME_KINDS} frames for each video"
         )
     return Found(dict(sorted(videos.items())), dict(passed_over.most_common()))
 
@@ -108,16 +112,32 @@ def _frame_names(entries: list[os.DirEntry[str]]) -> list[str]:
     for entry in entries:
         if match := _FRAME_NAME.fullmatch(entry.name):
             series[match[1], match[3]].append((int(match[2]), entry.name))
-    # A tie goes to the later name, which is img_ in a folder that also holds flow_x_ and flow_y_.
-    longest = max(series.values(), key=lambda frames: (len(frames), min(frames)[1]), default=[])
+    longest = max((part for frames in series.values() for part in _by_ending(frames)), key=_rank, default=[])
     return [name for _, name in sorted(longest)]
+
+
+def _by_ending(frames: list[tuple[int, str]]) -> Iterable[list[tuple[int, str]]]:
+    """Where numbers repeat, as with colour in 1.jpg and depth in 1.png, each ending is a series."""
+    if len(dict(frames)) == len(frames):
+        return [frames]
+    parts = defaultdict(list)
+    for number, name in frames:
+        parts[name.rpartition(".")[2].lower()].append((number, name))
+    return parts.values()
+
+
+def _rank(frames: list[tuple[int, str]]) -> tuple[int, bool, str, bool, str]:
+    """A tie goes to the common kinds, then to the later name: img_ beside flow_x_ and flow_y_."""
+    stem, _, ending = min(frames)[1].rpartition(".")
+    is_jpeg = ending.lower() in ("jpg", "jpeg")
+    return len(frames), is_jpeg or ending.lower() == "png", stem, is_jpeg, ending
 
 
 def video_files(path: Path) -> list[Path]:
     """The files that make up a video: itself, or the frames of a folder in order."""
     files = [path / name for name in _frame_names(_visible(path))] if path.is_dir() else [path]
     if not files:
-        raise VideoError("a folder with no numbered JPEG or PNG frames; give a video file")
+        raise VideoError(f"a folder with no numbered {_FRAME_KINDS} frames; give a video file")
     for file in files:
         if not file.is_file():
             cause = "a broken link; point it at a file or remove it" if file.is_symlink() else "no such file"

@@ -1,17 +1,24 @@
 """A folder of numbered images as a video."""
 
+import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import av
+import numpy as np
+from PIL import Image, ImageOps
 
 from actrec.errors import VideoError
-from actrec.video.container import DECODER_OPTIONS, even_edges_us
+from actrec.video.clock import even_edges_us
+from actrec.video.container import DECODER_OPTIONS
 from actrec.video.display import Display
 from actrec.video.files import printable
+from actrec.video.limits import MAX_FRAME_PIXELS
 from actrec.video.rates import DEFAULT_FPS
 from actrec.video.source import FrameSource, Picked
 from actrec.video.worker import beat
+
+_PILLOW_ERRORS = OSError, ValueError, TypeError, KeyError, SyntaxError, EOFError, Image.DecompressionBombError
 
 
 class Images(FrameSource):
@@ -20,6 +27,7 @@ class Images(FrameSource):
     def __init__(self, files: list[Path], source_fps: float | None) -> None:
         self._files, self.source_fps = files, source_fps
         self.edges_us = even_edges_us(len(files), source_fps or DEFAULT_FPS)
+        self.rules_1_edges_us = even_edges_us(len(files), DEFAULT_FPS)
         self.display = Display.of(_read_image(files[0]), 1)
 
     def frames(self) -> Iterator[av.VideoFrame]:
@@ -32,11 +40,30 @@ class Images(FrameSource):
 def _read_image(path: Path) -> av.VideoFrame:
     beat()
     data = path.read_bytes()
-    decoder = av.VideoCodecContext.create("png" if data.startswith(b"\x89PNG") else "mjpeg", "r")
-    decoder.options, decoder.thread_count = dict(DECODER_OPTIONS), 1
     try:
+        if data.startswith((b"II", b"MM", b"BM", b"RIFF")):
+            return _by_pillow(data)
+        decoder = av.VideoCodecContext.create("png" if data.startswith(b"\x89PNG") else "mjpeg", "r")
+        decoder.options, decoder.thread_count = dict(DECODER_OPTIONS), 1
         return decoder.decode(av.Packet(data))[0]
-    except (av.FFmpegError, IndexError) as error:
+    except VideoError as error:
+        raise VideoError(f"frame {printable(path.name)} {error}") from None
+    except (av.FFmpegError, IndexError, *_PILLOW_ERRORS) as error:
         raise VideoError(
-            f"frame {printable(path.name)} is not a readable JPEG or PNG; replace or remove it"
+            f"frame {printable(path.name)} is not a readable image; replace or remove it"
         ) from error
+
+
+def _by_pillow(data: bytes) -> av.VideoFrame:
+    """Pillow reads kinds of TIFF that FFmpeg does not, such as those with JPEG or floats inside."""
+    with Image.open(io.BytesIO(data), formats=("TIFF", "BMP", "WEBP")) as image:
+        if image.width * image.height > MAX_FRAME_PIXELS:
+            raise VideoError(f"is over the limit of {MAX_FRAME_PIXELS:,} pixels a frame")
+        if (pages := getattr(image, "n_frames", 1)) > 2:  # A second one is a thumbnail.
+            raise VideoError(f"holds {pages} pictures; save each such file as a folder of numbered frames")
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith("I;16"):
+            return av.VideoFrame.from_ndarray(np.asarray(image, np.uint16), "gray16le")
+        if image.mode in ("I", "F"):
+            return av.VideoFrame.from_ndarray(np.asarray(image, np.float32), "grayf32le")
+        return av.VideoFrame.from_ndarray(np.asarray(image.convert("RGB")), "rgb24")

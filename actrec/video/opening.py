@@ -2,23 +2,28 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 import av
+import numpy as np
 
 from actrec.errors import VideoError
-from actrec.video.container import PacketIndex, open_stream, scan
+from actrec.video.container import open_stream
 from actrec.video.decoding import VideoFile
-from actrec.video.decord import ByDecord
+from actrec.video.decord import by_decord
 from actrec.video.excerpt import Excerpt
-from actrec.video.files import os_errors, quick_stamp, split_path, video_files
+from actrec.video.files import os_errors, quick_stamp, split_path, stamp, video_files
 from actrec.video.images import Images
+from actrec.video.levels import Levels, levels_of
+from actrec.video.packets import PacketIndex, scan
 from actrec.video.rates import Video
 from actrec.video.source import FrameSource
 
 type _Version = tuple[Path, tuple[int, int]]
 
+_LEVEL_FRAMES = 64
 # The recording of the latest segment stays open, so that its segments in order take one pass in all.
 _left_open: list[tuple[_Version, FrameSource]] = []
 
@@ -34,10 +39,11 @@ def open_source(video: Path | Video, decoder: str = "pyav") -> Iterator[FrameSou
                 with _recording(path, source_fps) as recording:
                     yield Excerpt(recording, span)
             elif path.is_dir():
-                yield Images(video_files(path), source_fps)
+                yield _levelled(path, Images(video_files(path), source_fps))
             else:
                 with closing(VideoFile(video_files(path)[0], source_fps)) as file:
-                    yield ByDecord(path, file) if decoder == "decord" else file
+                    _levelled(path, file)
+                    yield by_decord(path, file) if decoder == "decord" else file
         except av.FFmpegError as error:
             raise VideoError(f"cannot be decoded: {error.strerror}") from error
 
@@ -50,11 +56,7 @@ def _recording(path: Path, source_fps: float | None) -> Iterator[FrameSource]:
         if last != version or source.source_fps != source_fps:
             source.close()
             source = None
-    source = source or (
-        Images(video_files(path), source_fps)
-        if path.is_dir()
-        else VideoFile(version[0], source_fps, _packets(version))
-    )
+    source = source or _levelled(path, _open_recording(version, source_fps))
     try:
         yield source
     except VideoError:  # One segment's failure is no reason to start the recording over.
@@ -64,6 +66,31 @@ def _recording(path: Path, source_fps: float | None) -> Iterator[FrameSource]:
         source.close()
         raise
     _left_open.append((version, source))
+
+
+def _open_recording(version: _Version, source_fps: float | None) -> FrameSource:
+    if (path := version[0]).is_dir():
+        return Images(video_files(path), source_fps)
+    return VideoFile(path, source_fps, _packets(version))
+
+
+def _levelled(path: Path, source: FrameSource) -> FrameSource:
+    if source.display.deep_grey:
+        source.display = replace(source.display, levels=_levels((path.absolute(), stamp(path))))
+    return source
+
+
+@lru_cache(maxsize=4096)
+def _levels(version: _Version) -> Levels | None:
+    """Those of a whole recording, from frames that depend on nothing but its length."""
+
+    def frames(source: FrameSource) -> Iterator[av.VideoFrame]:
+        for index in np.unique(np.linspace(0, source.frame_count - 1, _LEVEL_FRAMES, dtype=int)).tolist():
+            with suppress(VideoError):  # A broken image fails only the segments that show it.
+                yield from dict(source.pick([index])).values()
+
+    with closing(_open_recording(version, None)) as source:
+        return levels_of(frames(source))
 
 
 @lru_cache(maxsize=128)

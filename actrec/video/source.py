@@ -22,6 +22,8 @@ class FrameSource(ABC):
 
     display: Display
     edges_us: Sequence[int]  # when each frame starts, then when the last ends
+    # The edges under version 1 of the rules. None if it counted other frames.
+    rules_1_edges_us: Sequence[int] | None = None
     states_rate = True
     source_fps: float | None = None  # the rate given, for a source that states none
     damaged_frames = 0
@@ -34,6 +36,11 @@ class FrameSource(ABC):
     @property
     def seconds(self) -> float:
         return self.edges_us[-1] / SECOND_US
+
+    @property
+    def rules(self) -> int:
+        """The earliest version of the rules that gives no other frames or pixels."""
+        return 2 if self.display.hdr or self.display.levels else 1
 
     def require_clock(self) -> None:
         """Refuse to count in seconds at a rate that is only nominal."""

@@ -73,7 +73,7 @@ def _sample(source: FrameSource, views: Sequence[View]) -> Sampled:
         seconds=source.seconds,
         frame_rate=source.frame_count / source.seconds,
         states_rate=source.states_rate,
-        rules=1,
+        rules=source.rules,
     )
 
 

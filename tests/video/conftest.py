@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -26,3 +27,15 @@ def decoded(monkeypatch):
 
     monkeypatch.setattr(decoding.VideoFile, "_decode", spy)
     return stamps
+
+
+@pytest.fixture
+def case(shared, ffmpeg, tmp_path):
+    """Runs one of the shared scripts that build awkward inputs, and returns its folder of videos."""
+
+    def build(name):
+        program = sys.executable if name.endswith(".py") else "sh"
+        subprocess.run([program, shared / "cases" / name], cwd=tmp_path, check=True)
+        return tmp_path / "videos"
+
+    return build

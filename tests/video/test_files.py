@@ -3,9 +3,10 @@ import os
 import time
 
 import pytest
+from PIL import Image
 
 from actrec.errors import ActrecError, VideoError
-from actrec.video import content_hash, find_videos, read_frames, stamp
+from actrec.video import content_hash, find_videos, read_frames, scan_folder, stamp
 from tests.synth import frame_numbers, numbered_frames, write_images, write_video
 
 
@@ -100,3 +101,47 @@ def test_the_stamp_follows_a_link_that_is_pointed_elsewhere(tmp_path):
         link.symlink_to(target)
         stamps.add(stamp(link))
     assert len(stamps) == 2
+
+
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+@pytest.mark.parametrize("ending", ["tif", "TIFF", "bmp", "webp"])
+def test_frames_of_other_kinds_are_read(tmp_path, ending):
+    folder = write_images(tmp_path / "a", numbered_frames(12), "{}." + ending)
+    assert find_videos(tmp_path) == {"a": folder}
+    assert frame_numbers(read_frames(folder)) == list(range(12))
+    os.truncate(folder / f"3.{ending}", 60)
+    with pytest.raises(VideoError, match=f"frame 3.{ending} is not a readable image"):
+        read_frames(folder)
+
+
+def test_a_stack_of_pages_is_not_taken_for_one_frame(tmp_path):
+    first, *others = map(Image.fromarray, numbered_frames(5))
+    for number in 1, 2:
+        first.save(tmp_path / f"trial{number}.tif", save_all=True, append_images=others)
+    with pytest.raises(VideoError, match=r"trial1\.tif holds 5 pictures"):
+        read_frames(tmp_path)
+
+
+@pytest.mark.parametrize("other", ["{}.png", "{}.tif", "mask{}.bmp"])
+def test_a_second_series_is_not_mixed_in(tmp_path, other):
+    write_images(tmp_path, numbered_frames(3), "{}.jpg")
+    write_images(tmp_path, numbered_frames(6)[3:], other)
+    assert frame_numbers(read_frames(tmp_path)) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("a.nut", "ffv1"), ("a.ivf", "libvpx-vp9"), ("a.wtv", "mpeg2video"), ("a.m1v", "mpeg1video")],
+)
+def test_rarer_containers_are_found_and_read(tmp_path, name, codec):
+    path = write_video(tmp_path / name, numbered_frames(30), codec=codec)
+    assert find_videos(tmp_path) == {name: path}
+    assert frame_numbers(read_frames(f"{path}#t=0.4,0.8")) == list(range(10, 20))
+
+
+def test_what_is_passed_over_is_counted_by_ending(tmp_path):
+    touch(tmp_path, "a/1.xyz", "a/2.XYZ", "README", "a/Thumbs.db", ".DS_Store")
+    with pytest.raises(ActrecError, match=r"passed over: 2 \.xyz, 1 with no ending"):
+        scan_folder(tmp_path)
+    touch(tmp_path, "a/x.mp4", "b/1.png", "b/2.png", "b/poster.png")
+    assert scan_folder(tmp_path).passed_over == {".xyz": 2, "": 1, ".png": 1}

@@ -7,7 +7,7 @@ import av
 import pytest
 
 from actrec.errors import VideoError
-from actrec.video import Video, View, container, opening, read_clips, read_frames, sample_views
+from actrec.video import Video, View, opening, packets, read_clips, read_frames, sample_views
 from actrec.video.sampling import step_frames
 from tests.synth import frame_numbers, numbered_frames, write_images, write_video
 
@@ -59,7 +59,7 @@ def test_a_segment_is_its_frames_in_any_order_of_reading(tmp_path, name):
 @pytest.mark.parametrize("name", ["a.mp4", "a.avi"])
 def test_segments_in_order_take_one_pass(tmp_path, decoded, monkeypatch, name):
     path, scans = recording(tmp_path / name), []
-    monkeypatch.setattr(opening, "scan", lambda *given: scans.append(1) or container.scan(*given))
+    monkeypatch.setattr(opening, "scan", lambda *given: scans.append(1) or packets.scan(*given))
     for start, end in pairwise(range(0, 81, 3)):
         shown(f"{path}#t={start / 10},{end / 10}")
     assert len(decoded) == len(set(decoded)) == 195 and len(scans) == 1
@@ -116,7 +116,7 @@ def test_a_segment_outside_its_recording_fails(tmp_path, fragment, cause):
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.ts"])
 def test_a_video_over_the_frame_limit_fails_before_any_decoding(tmp_path, monkeypatch, decoded, name):
-    monkeypatch.setattr(container, "MAX_FRAMES", 199)
+    monkeypatch.setattr(packets, "MAX_FRAMES", 199)
     with pytest.raises(VideoError, match="limit of 199 frames"):
         read_frames(recording(tmp_path / name))
     assert not decoded

@@ -131,6 +131,8 @@ def test_real_files_give_ffmpegs_count_and_picture_and_the_same_pixels_by_seekin
             in_order = [scale(frame) for index, frame in enumerate(source.frames()) if index in indices]
             assert (source.frame_count, source.damaged_frames) == (count, 0), path.name
         assert np.array_equal(read_frames(path, indices), in_order), path.name
+        if source.display.hdr:  # ffmpeg maps no tones unasked.
+            continue
         with av.open(path, **container._OPEN) as file:
             best = f"0:{file.streams.best('video').index}"
         png = ffmpeg("-i", path, "-map", best, "-frames:v", 1, "-pix_fmt", "rgb24", "-f", "apng", "-")
