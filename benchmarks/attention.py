@@ -1,10 +1,11 @@
-"""How often a run's spatial attention peaks inside the demo's figure, on the run's test videos.
+"""How often each of `explain`'s maps peaks inside the demo's figure, on the run's test videos.
 
 python -m benchmarks.attention DEMO_FOLDER RUN...
 """
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,26 +17,31 @@ from actrec.datasets.demo import SIZE
 from actrec.densenet3d.clips import SCORING_CLIPS
 from actrec.densenet3d.cropping import CLIP_FRAMES, scoring_crops
 from actrec.densenet3d.network import ClipConfig
-from actrec.explanation import attend
+from actrec.explanation import Explanation, attend, attribute
 from actrec.video import STEPS
 
 
-def shown_boxes(classifier: Classifier, boxes: np.ndarray) -> np.ndarray:
-    """The figure's box in each frame that `attend` gives, as fractions of that frame."""
+def shown_boxes(classifier: Classifier, boxes: np.ndarray, clip: int | None) -> np.ndarray:
+    """The figure's box in each frame of an explanation, as fractions of that frame."""
     config, count = classifier.plan.config, len(boxes)
-    if not isinstance(config, ClipConfig):
+    if not isinstance(config, ClipConfig) or clip is None:
         return boxes[((np.arange(STEPS) + 0.5) * count / STEPS).astype(int)] / SIZE
-    crop = scoring_crops(config.zoom, SCORING_CLIPS)[SCORING_CLIPS // 2]
+    crop = scoring_crops(config.zoom, SCORING_CLIPS)[clip]
     first = round(crop.start * (count - CLIP_FRAMES))
     return (boxes[first : first + CLIP_FRAMES] / SIZE - 0.5) * crop.zoom + 0.5
 
 
-def hit_rates(classifier: Classifier, demo: Path) -> np.ndarray:
+def hit_rates(
+    classifier: Classifier, demo: Path, find: Callable[[Classifier, Path], Explanation]
+) -> np.ndarray:
     """For each video, the share of frames whose peak is in the box, and the share of cells that are."""
     boxes, rates = json.loads((demo / "boxes.json").read_text()), []
     for name in classifier.plan.test:
-        maps = attend(classifier, demo / "videos" / name).spatial
-        left, top, right, bottom = shown_boxes(classifier, np.array(boxes[name])).T[..., None, None]
+        found = find(classifier, demo / "videos" / name)
+        maps = found.spatial
+        left, top, right, bottom = shown_boxes(classifier, np.array(boxes[name]), found.clip).T[
+            ..., None, None
+        ]
         centres = (np.arange(maps.shape[1]) + 0.5) / maps.shape[1]
         inside = (
             (left <= centres) & (centres < right) & (top <= centres[:, None]) & (centres[:, None] < bottom)
@@ -55,12 +61,18 @@ def forget(classifier: Classifier) -> None:
 if __name__ == "__main__":
     demo, *runs = map(Path, sys.argv[1:])
     for run in runs:
-        classifier = actrec.load(run)
-        trained = hit_rates(classifier, demo)
-        forget(classifier)
-        untrained = hit_rates(classifier, demo)
-        error = trained[:, 0].std(ddof=1) / len(trained) ** 0.5
-        print(
-            f"{run}: {trained[:, 0].mean():.0%} (standard error {100 * error:.0f}), untrained "
-            f"{untrained[:, 0].mean():.0%}, chance {trained[:, 1].mean():.0%}, on {len(trained)} videos"
-        )
+        for find in attribute, attend:
+            classifier = actrec.load(run)
+            try:
+                trained = hit_rates(classifier, demo, find)
+            except actrec.ActrecError as error:
+                print(f"{run}: {error}")
+                continue
+            forget(classifier)
+            untrained = hit_rates(classifier, demo, find)
+            spread = trained[:, 0].std(ddof=1) / len(trained) ** 0.5
+            print(
+                f"{run}, {find.__name__}: {trained[:, 0].mean():.0%} (standard error {100 * spread:.0f}), "
+                f"untrained {untrained[:, 0].mean():.0%}, chance {trained[:, 1].mean():.0%}, "
+                f"on {len(trained)} videos"
+            )

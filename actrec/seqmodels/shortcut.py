@@ -4,7 +4,6 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from actrec.hardware import working_dtype
 
@@ -25,6 +24,16 @@ class Standardise(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         dtype = working_dtype(self.scale)
         return x.to(dtype, copy=True).sub_(self.shift.to(dtype)).mul_(self.scale.to(dtype))
+
+
+class UnitLength(nn.Module):
+    """A module, so that a hook can hold the length fixed."""
+
+    def length(self, x_BX: Tensor) -> Tensor:
+        return x_BX.norm(dim=1, keepdim=True).clamp(min=1e-12)
+
+    def forward(self, x_BX: Tensor) -> Tensor:
+        return x_BX / self.length(x_BX)
 
 
 class Probe(nn.Module):
@@ -69,6 +78,7 @@ class Shortcut(Probe):
         self.register_buffer("directions", torch.zeros(len(channels), count))
         self.directions.diagonal().fill_(1)  # `eye` on the meta device would import torch's compiler.
         self.register_buffer("pairs", torch.tensor(pairs), persistent=False)
+        self.unit = UnitLength()
 
     def summarise(self, pooled_BTX: Tensor, cubes_BTRD: Tensor | None) -> Tensor:
         x_BTX = pooled_BTX.to(self.linear.weight.dtype)
@@ -77,7 +87,7 @@ class Shortcut(Probe):
         covariance = (moves_BTK.mT @ moves_BTK).flatten(1)[:, self.pairs].to(mean.dtype)
         drift = [] if cubes_BTRD is None else [_drift(cubes_BTRD).to(mean.dtype)]
         return torch.cat(
-            [mean, x_BTX.amax(1), (x_BTX * ramp(x_BTX)).mean(1), *drift, F.normalize(covariance)], -1
+            [mean, x_BTX.amax(1), (x_BTX * ramp(x_BTX)).mean(1), *drift, self.unit(covariance)], -1
         )
 
 
