@@ -184,6 +184,14 @@ def test_a_model_without_attention_is_refused(train, videos, tmp_path):
         actrec.explain(train(model="bilstm"), videos / "red/0.mp4", tmp_path / "sheet.png", attention=True)
 
 
+def test_the_frames_shown_follow_the_source_rate(train, tmp_path):
+    (folder := tmp_path / "frames").mkdir()
+    for number in range(40):
+        Image.new("RGB", (32, 32), (6 * number,) * 3).save(folder / f"{number:02}.png")
+    found = actrec.explain(train(model="probe"), f"{folder}#t=1,2", tmp_path / "sheet.png", source_fps=16)
+    assert np.round(found.frames.mean((1, 2, 3)) / 6).tolist() == list(range(16, 32))
+
+
 def test_addnet_has_a_map_and_a_box_for_each_frame(videos, tmp_path):
     actrec.train_addnet(videos, tmp_path / "run", growth=12, size=32, epochs=1)
     for attention, cells in (False, 4), (True, 8):
