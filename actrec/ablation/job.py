@@ -16,6 +16,7 @@ from actrec.files import is_record, require_empty, write_record
 from actrec.progress import log
 from actrec.seqmodels.data import choose_streams, split_store, usable_videos
 from actrec.seqmodels.job import train_seq
+from actrec.training.runs import Run
 
 _MARKER = "ablation.json"
 
@@ -41,7 +42,9 @@ def ablate(
 ) -> Ablation:
     """Fill in the RACNN paper's Tables 2 and 3 in the folder `out`. More seeds or splits add to it."""
     out, features, splits = Path(out), FeatureStore(store), sorted(set(splits))
-    if not is_record(out / _MARKER, ["splits", "seeds"]):
+    # A user's own settings could have the record's name and keys, but not an ablation's runs beside them.
+    ours = is_record(out / _MARKER, ["splits", "seeds"]) and any(out.glob("runs/split*/"))
+    if not ours:
         require_empty(out, "ablation")
     if seeds < 1 or not splits:
         raise ActrecError(f"There are {seeds} seeds and {len(splits)} splits. Give at least one of each.")
@@ -64,16 +67,23 @@ def ablate(
     parts = {number: split_store(features, chosen, labels, number, allow_missing) for number in splits}
     scored = {number: _scored(split, test) for number, split in parts.items()}
     _keep_in_memory(chosen + whole)
-    write_record(out / _MARKER, {"splits": splits, "seeds": seeds})
+    # The paper's recipe trains on fewer videos under --no-test, which makes other runs.
+    folders = {n: out / "runs" / f"split{n}{'-no-test' * (recipe == 'paper' and not test)}" for n in splits}
+    record = {"splits": splits, "seeds": seeds}
+    if not ours:
+        write_record(out / _MARKER, record)
+        folders[splits[0]].mkdir(parents=True, exist_ok=True)
 
     at_chance: set[str] = set()
 
-    def answers(cell: Cell, split: int, seed: int) -> list[float]:
+    def folder(cell: Cell, split: int, seed: int) -> Path:
         keys = [features.stream(name).spec.key for name in (cell.appearance, cell.motion) if name != "none"]
-        run = out / "runs" / f"split{split}" / "+".join(keys) / cell.run_name(recipe, seed)
+        return folders[split] / "+".join(keys) / cell.run_name(recipe, seed)
+
+    def answers(cell: Cell, split: int, seed: int) -> list[float]:
         metrics = train_seq(
             features,
-            run,
+            folder(cell, split, seed),
             labels=labels,
             split=split,
             seed=seed,
@@ -96,13 +106,18 @@ def ablate(
         return [float(example.id not in wrong) for example in scored[split]]
 
     settings: dict[str, Any] = {"epochs": epochs, "lr": lr, "batch_size": batch_size}
-    right = {}
-    for number, cell in enumerate(cells, 1):
-        log.info("Cell %d of %d", number, len(cells))
-        repeats = 1 if cell.model == "probe" else seeds  # The probe has no randomness.
-        right[cell] = np.array(
-            [np.concatenate([answers(cell, n, seed) for n in splits]) for seed in range(repeats)]
-        )
+    repeats = {cell: range(1 if cell.model == "probe" else seeds) for cell in cells}  # It has no randomness.
+    jobs = [(cell, split, seed) for cell in cells for seed in repeats[cell] for split in splits]
+    # Runs that are there go first. If one was trained otherwise, it is refused before any other is begun.
+    jobs.sort(key=lambda job: _stages_left(Run(folder(*job))))
+    answered = {}
+    for number, job in enumerate(jobs, 1):
+        log.info("Run %d of %d", number, len(jobs))
+        answered[job] = answers(*job)
+    right = {
+        cell: np.array([np.concatenate([answered[cell, n, seed] for n in splits]) for seed in repeats[cell]])
+        for cell in cells
+    }
     groups = cluster_numbers([example for examples in scored.values() for example in examples])
     method = (
         f"Top-1 in percent on {len(groups)} {'test' if test else 'validation'} videos of "
@@ -119,7 +134,12 @@ def ablate(
         method += f" Within noise of chance in some run: {'; '.join(sorted(at_chance))}."
     result = summarise(grid, right, groups, method)
     result.write(out)
+    write_record(out / _MARKER, record)
     return result
+
+
+def _stages_left(run: Run) -> int:
+    return 0 if run.metrics.exists() else 1 if run.checkpoint.exists() else 2
 
 
 def _scored(split: Split, test: bool) -> Sequence[Example]:

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -135,3 +136,69 @@ def test_bad_splits_are_refused_before_any_training(tmp_path, splits, status):
     ]
     assert CliRunner().invoke(main, words, catch_exceptions=False).exit_code == status
     assert not (tmp_path / "out").exists()
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("text", ["my notes", "[]", '{"lr": 1}', '{"splits": [1, 2, 3], "seeds": 5}'])
+def test_a_users_own_ablation_json_is_left_alone(tmp_path, text):
+    (out := tmp_path / "out").mkdir()
+    (out / "ablation.json").write_text(text)
+    with pytest.raises(actrec.ActrecError, match="holds other files"):
+        actrec.ablate(ramp_store(tmp_path / "store", each=10), out, seeds=1, **QUICK)
+    assert contents(out) == {out / "ablation.json": text.encode()}
+
+
+@pytest.mark.parametrize("change", ["labels", "groups", "features", "epochs", "precision", "recipe"])
+def test_a_changed_experiment_is_refused_before_anything_is_written(tmp_path, change):
+    store, out, table = tmp_path / "store", tmp_path / "out", tmp_path / "labels.csv"
+    sides = {f"{n}.mp4": "train" if n < 12 else "test" for n in range(16)}
+
+    def write(seed):
+        rng = np.random.default_rng(seed)
+        write_store(store, {spec_of("clips", (16, 2)): {name: rng.normal(size=(16, 2)) for name in sides}})
+
+    write(0)
+    lines = [f"{name},{'ab'[n % 2]},{side},g{n}" for n, (name, side) in enumerate(sides.items())]
+    table.write_text("\n".join(["path,label,split,group", *lines]))
+    options = QUICK | {"labels": table, "epochs": 1, "precision": "fp32"}
+    actrec.ablate(store, out, seeds=1, **options)
+    shutil.rmtree(next(out.rglob("basic-*")))  # An early cell is yet to be trained.
+    before = contents(out)
+    match change:
+        case "labels":
+            table.write_text(
+                table.read_text().replace("14.mp4,a", "14.mp4,b").replace("15.mp4,b", "15.mp4,a")
+            )
+        case "groups":
+            table.write_text(table.read_text().replace("g14", "g15"))
+        case "features":
+            shutil.rmtree(store)
+            write(1)
+        case _:
+            options[change] = {"epochs": 2, "precision": "bf16", "recipe": "paper"}[change]
+    with pytest.raises(
+        actrec.ActrecError, match=f"another run, which differs in: .*{change.replace('epochs', 'recipe')}"
+    ):
+        actrec.ablate(store, out, seeds=2, **options)
+    assert contents(out) == before
+
+
+def test_the_papers_recipe_trains_on_the_whole_list_and_chooses_nothing_on_test_videos(tmp_path):
+    store, out = ramp_store(tmp_path / "store", each=10), tmp_path / "out"
+    options = QUICK | {"recipe": "paper", "appearance": "none", "seeds": 1, "epochs": 2}
+    assert "validation videos" in actrec.ablate(store, out, test=False, **options).method
+    tried = {path.parent for path in out.rglob("run.json")}
+    assert "test videos" in actrec.ablate(store, out, **options).method
+    final = {path.parent for path in out.rglob("run.json")} - tried
+    assert len(final) == len(tried) == 6
+    for run in tried | final:
+        plan, metrics = (json.loads((run / name).read_text()) for name in ("run.json", "metrics.json"))
+        assert len(plan["train"]) + len(plan["val"]) + len(plan["test"]) == 20
+        assert ("test" in metrics) == (run in final)
+        if plan["config"]["model"] == "probe":
+            assert metrics["training"]["refitted"]
+        elif run in final:
+            assert not plan["val"] and metrics["training"]["chosen_epoch"] == 2
