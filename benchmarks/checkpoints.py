@@ -5,7 +5,7 @@ Their features mean nothing, but they take the same time to compute.
 
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torchvision import models
 
 from actrec.extract.resnets import ResNeXt101
+from actrec.extract.xclip import XClip
 from actrec.weights import Checkpoint
 
 
@@ -36,8 +37,8 @@ def shapes_of(network: nn.Module) -> dict[str, list[int]]:
     return {key: list(value.shape) for key, value in network.state_dict().items() if value.ndim}
 
 
-def resnext_shapes() -> dict[str, list[int]]:
-    """What the network asks of its checkpoint, and the classifier for Kinetics."""
+def asked_shapes(build: Callable[[Checkpoint], nn.Module]) -> dict[str, list[int]]:
+    """What a network asks of its checkpoint."""
     shapes = {}
 
     class Asked(Checkpoint):
@@ -45,8 +46,13 @@ def resnext_shapes() -> dict[str, list[int]]:
             shapes[key] = list(shape)
             return torch.ones(shape)
 
-    ResNeXt101(Asked({}))
-    return shapes | {"fc.weight": [400, 2048], "fc.bias": [400]}
+    build(Asked({}))
+    return shapes
+
+
+def resnext_shapes() -> dict[str, list[int]]:
+    """With the classifier for Kinetics."""
+    return asked_shapes(ResNeXt101) | {"fc.weight": [400, 2048], "fc.bias": [400]}
 
 
 def write_checkpoint(name: str, folder: Path) -> Path:
@@ -55,6 +61,9 @@ def write_checkpoint(name: str, folder: Path) -> Path:
         state = {f"module.{key}": value for key, value in generated_state(resnext_shapes()).items()}
         path = folder / "resnext-101-kinetics.pth"
         torch.save({"arch": "resnext-101", "state_dict": state}, path, _use_new_zipfile_serialization=False)
+        return path
+    if name == "xclip":
+        save_file(generated_state(asked_shapes(XClip)), path := folder / "xclip.safetensors")
         return path
     with torch.device("meta"):
         if name == "googlenet":
@@ -71,3 +80,7 @@ def write_checkpoint(name: str, folder: Path) -> Path:
 
 def write_paper_checkpoints(folder: Path) -> tuple[Path, Path]:
     return write_checkpoint("resnet152", folder), write_checkpoint("resnext101", folder)
+
+
+def write_fast_checkpoints(folder: Path) -> tuple[Path, Path]:
+    return write_checkpoint("resnet50", folder), write_checkpoint("xclip", folder)

@@ -1,6 +1,6 @@
 """Time actrec beside `plain.py`, one after the other, each in a process of its own.
 
-    python -m benchmarks.compare [--videos FOLDER] [JOB...]
+    python -m benchmarks.compare [--videos FOLDER] [--generated-weights] [JOB...]
 
 Both sides run on a CUDA device if there is one. Without --videos, clips like UCF101's are drawn.
 """
@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -25,6 +26,9 @@ from actrec.video import find_videos
 _PLAIN = Path(__file__).with_name("plain.py")
 _PLAIN_VIDEOS = 12
 _FEW = 8
+# A GPU would be through a CPU's share before its start-up could be told from its work.
+_DRAWN_VIDEOS = {"cpu": 250, "cuda": 3000}
+_ADDNET_VIDEOS = {"cpu": 48, "cuda": 960}
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,11 @@ def measure(*arguments: object, status: int = 0) -> Measured:
         return Measured(output.read(), time.perf_counter() - start, (own + workers) / 2**30)
 
 
+@cache
+def device() -> str:
+    return measure("-c", "from benchmarks.plain import DEVICE; print(DEVICE)").output.strip()
+
+
 def plain(job: str, videos: Path) -> Speed:
     paths = list(find_videos(videos).values()) if job == "extract" else []
     picked = paths[:: max(1, len(paths) // _PLAIN_VIDEOS)]
@@ -95,6 +104,12 @@ def extract_fast(videos: Path, work: Path) -> Speed:
     return extract(videos, work)
 
 
+def extract_fast_generated(videos: Path, work: Path) -> Speed:
+    measure("-m", "benchmarks.inputs", "fast-checkpoints", work)
+    weights = "--appearance-weights", work / "resnet50.safetensors"
+    return extract(videos, work, *weights, "--motion-weights", work / "xclip.safetensors")
+
+
 def second_epoch(command: str, data: Path, work: Path, *options: object) -> Speed:
     """The paper's recipe, with reading or decoding. Its rate is lowered: these inputs teach nothing."""
     run, recipe = work / command, ("--recipe", "paper", "--epochs", 2, "--lr", 1e-4, "--no-test")
@@ -110,9 +125,14 @@ def train_seq(_: Path, work: Path) -> Speed:
 
 
 def train_addnet(videos: Path, work: Path) -> Speed:
-    """Six full batches an epoch, whatever the folder holds."""
+    """Whole batches of 8, and no more than a short epoch's worth."""
     names = list(find_videos(videos))
-    sides = ["train"] * 48 + ["val", "val", "test", "test"]
+    sides = ["train"] * min(_ADDNET_VIDEOS[device()], (len(names) - 4) // 8 * 8) + [
+        "val",
+        "val",
+        "test",
+        "test",
+    ]
     rows = [(name, row % 2, side) for row, (name, side) in enumerate(zip(names, sides, strict=False))]
     with (work / "labels.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("path", "label", "split"), *rows])
@@ -131,14 +151,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"{', '.join(_JOBS)}; all by default")
     parser.add_argument("--videos", type=Path, help="a folder of at least 52 videos")
+    parser.add_argument("--generated-weights", action="store_true", help="download none for extract-fast")
     arguments = parser.parse_args()
+    if arguments.generated_weights:
+        _JOBS["extract-fast"] = "extract", extract_fast_generated
     if unknown := set(arguments.jobs) - _JOBS.keys():
         parser.error(f"there is no job {min(unknown)}")
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         videos = arguments.videos or work / "videos"
         if not arguments.videos:
-            measure("-m", "benchmarks.inputs", "videos", videos)
+            measure("-m", "benchmarks.inputs", "videos", videos, _DRAWN_VIDEOS[device()])
         if (count := len(find_videos(videos))) < 52:
             parser.error(f"{videos} has {count} videos, and at least 52 are needed")
         for name in arguments.jobs or _JOBS:

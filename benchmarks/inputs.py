@@ -1,11 +1,13 @@
 """Made-up inputs at the baseline's sizes. `compare` makes them in a process of their own, to stay small."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from actrec.downloads import fetch
 from actrec.extract.backbones import BACKBONES, PRESETS
@@ -15,22 +17,27 @@ from actrec.hardware import choose_hardware
 from actrec.inventory import identify
 from actrec.team import Team
 from actrec.video import RULES, Video
-from benchmarks.checkpoints import write_paper_checkpoints
+from benchmarks.checkpoints import write_fast_checkpoints, write_paper_checkpoints
 
 
 def write_videos(folder: Path, count: str = "250") -> None:
     """Clips of a drifting texture in two class folders, in UCF101's codec, size and mean length."""
-    for number in range(int(count)):
+
+    def write(number: int) -> None:
         (path := folder / str(number % 2) / f"{number}.avi").parent.mkdir(parents=True, exist_ok=True)
         texture = (
             np.random.default_rng(number).integers(0, 256, (30, 64, 3), np.uint8).repeat(8, 0).repeat(8, 1)
         )
         with av.open(path, "w") as container:
             stream = container.add_stream("mpeg4", 25, width=320, height=240, bit_rate=600_000)
+            stream.thread_count, converter = 1, VideoReformatter()
             for left in range(180):
                 frame = av.VideoFrame.from_ndarray(texture[:, left : left + 320].copy(), "rgb24")
-                container.mux(stream.encode(frame))
+                container.mux(stream.encode(converter.reformat(frame, format="yuv420p", threads=1)))
             container.mux(stream.encode())
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, range(int(count))))
 
 
 def _add_facts(writer: StoreWriter) -> None:
@@ -104,5 +111,6 @@ if __name__ == "__main__":
         "store": write_store,
         "rows": write_rows,
         "checkpoints": write_paper_checkpoints,
+        "fast-checkpoints": write_fast_checkpoints,
     }
     writers[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
