@@ -101,7 +101,7 @@ def _strays(dts: np.ndarray, back: float) -> np.ndarray:
         first = max(down - _STRAY_RUN, 0)
         ups = first + np.flatnonzero(steps[first : down + _STRAY_RUN + 1] >= -steps[down])
         if len(ups):
-            up = ups[abs(ups - down).argmin()]
+            up = int(ups[abs(ups - down).argmin()])
             stray[known[min(up, down) + 1 : max(up, down) + 1]] = True
     return stray
 
@@ -111,7 +111,10 @@ def _joins(dts: np.ndarray, durations: np.ndarray, back: float, leap: float) -> 
     known = np.flatnonzero(~np.isnan(dts))
     steps = np.diff(dts[known])
     gaps = steps - np.diff((durations.cumsum() - durations)[known])
-    joined = (steps < -back) | (gaps > leap)
+    leaps = gaps > leap
+    if leaps.any():  # In a time-lapse, every step is long.
+        leaps &= steps > 2 * np.median(steps)
+    joined = (steps < -back) | leaps
     return known[1:][joined], -gaps[joined]
 
 

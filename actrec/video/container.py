@@ -1,6 +1,7 @@
 """Opening a video file at its main stream."""
 
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +79,16 @@ def _rank(stream: av.VideoStream) -> tuple[bool, int]:
     # Matroska counts no frames, but tags each stream with its length as HH:MM:SS.fraction.
     still = stream.frames == 1 or stream.metadata.get("DURATION", "1") < "00:00:00.1"
     return not still, stream.codec_context.width * stream.codec_context.height
+
+
+def demux(container: InputContainer, *streams: av.VideoStream) -> Iterator[av.Packet]:
+    """The packets of those streams, or of all if none is named."""
+    try:
+        yield from container.demux(*streams)
+    except av.InvalidDataError:
+        # Multipart JPEG has no end mark: it stops at a boundary that no picture follows.
+        if container.format.name != "mpjpeg":
+            raise
 
 
 def container_crop(stream: av.VideoStream) -> tuple[int, int, int, int] | None:

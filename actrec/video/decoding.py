@@ -11,7 +11,7 @@ import numpy as np
 
 from actrec.errors import VideoError
 from actrec.video.clock import even_edges_us
-from actrec.video.container import container_crop, open_stream
+from actrec.video.container import container_crop, demux, open_stream
 from actrec.video.display import Display
 from actrec.video.limits import MAX_FRAME_PIXELS
 from actrec.video.packets import PacketIndex, scan
@@ -175,7 +175,7 @@ class VideoFile(FrameSource):
         If `numbered`, a frame's `pts` is its place in the order decoded, which needs no sound timestamps.
         """
         started = accumulate(self._packets.starts_frame)
-        for packet in self._container.demux(self._stream):
+        for packet in demux(self._container, self._stream):
             beat()
             if not packet.size and packet.dts is not None:
                 continue  # An empty packet in mid-stream would be taken for the end.

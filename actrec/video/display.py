@@ -15,7 +15,7 @@ from actrec.video.limits import MAX_FRAME_PIXELS
 
 # Without the two extra flags, swscale darkens the picture by a level and halves the width of its colour.
 _RESIZE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-# swscale refuses a frame whose colour tags it cannot convert, even those that it has no need of.
+# swscale refuses a frame whose matrix it cannot convert.
 # Matrices are numbered as in H.273; any but these is read as untagged, which means BT.601.
 _UNTAGGED = 2
 _MATRICES = {1: 1, 4: 4, 5: 5, 6: 6, 7: 7, 9: 9, 10: 9}
@@ -75,7 +75,6 @@ class Scaler:
         if levels and is_deep_grey(frame):
             frame = levels.stretch(frame)
         frame.colorspace = _MATRICES.get(frame.colorspace, _UNTAGGED)
-        frame.color_trc = frame.color_primaries = _UNTAGGED
         resized = self._size != (frame.width, frame.height)
         rgb = self._reformatter.reformat(
             frame,

@@ -11,6 +11,7 @@ from av.format import Flags
 
 from actrec.errors import VideoError
 from actrec.video.clock import Stamps, even_edges_us, mended_edges_us, stamped_edges_us
+from actrec.video.container import demux
 from actrec.video.fields import FieldPairs
 from actrec.video.limits import MAX_FRAMES
 from actrec.video.rates import DEFAULT_FPS
@@ -48,7 +49,7 @@ def scan(container: InputContainer, stream: av.VideoStream) -> PacketIndex:
     # Matroska and FLV state one duration, that of their longest stream.
     timed = _format(container) in ("matroska", "flv")
     try:
-        for packet in container.demux() if timed or sound else container.demux(stream):
+        for packet in demux(container) if timed or sound else demux(container, stream):
             beat()
             if timed and packet.pts is not None and packet.time_base:
                 end_s = max(end_s, (packet.pts + (packet.duration or 0)) * float(packet.time_base))

@@ -35,7 +35,7 @@ class FrameSource(ABC):
 
     @property
     def seconds(self) -> float:
-        return self.edges_us[-1] / SECOND_US
+        return max(self.edges_us[-1], 1) / SECOND_US  # A damaged header can state any rate.
 
     @property
     def rules(self) -> int:

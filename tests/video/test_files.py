@@ -139,6 +139,12 @@ def test_rarer_containers_are_found_and_read(tmp_path, name, codec):
     assert frame_numbers(read_frames(f"{path}#t=0.4,0.8")) == list(range(10, 20))
 
 
+def test_a_network_cameras_multipart_jpeg_is_read(tmp_path, ffmpeg):
+    plain = write_video(tmp_path / "a.mp4", numbered_frames(10))
+    ffmpeg("-i", plain, "-f", "mpjpeg", path := tmp_path / "a.mjpg")
+    assert frame_numbers(read_frames(f"{path}#t=1,2", source_fps=5)) == [5, 6, 7, 8, 9]
+
+
 def test_what_is_passed_over_is_counted_by_ending(tmp_path):
     touch(tmp_path, "a/1.xyz", "a/2.XYZ", "README", "a/Thumbs.db", ".DS_Store")
     with pytest.raises(ActrecError, match=r"passed over: 2 \.xyz, 1 with no ending"):

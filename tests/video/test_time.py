@@ -106,6 +106,11 @@ def test_a_restart_that_the_sound_meets_first_leaves_no_gap(tmp_path, ffmpeg):
     assert duration_s(joined(tmp_path / "a.ts", [part] * 3)) == pytest.approx(6, abs=0.01)
 
 
+def test_the_long_steps_of_a_time_lapse_are_no_leaps(tmp_path):
+    path = write_video(tmp_path / "a.ts", numbered_frames(10), times_ms=range(0, 150_000, 15_000))
+    assert segment(path, "30,60") == [2, 3]
+
+
 def test_a_pause_in_a_format_that_is_not_joined_is_kept(tmp_path):
     path = write_video(
         tmp_path / "a.mkv", numbered_frames(20), times_ms=[*range(0, 400, 40), *range(60_000, 60_400, 40)]
