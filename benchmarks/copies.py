@@ -21,10 +21,10 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from actrec.datasets.copies import FINGERPRINT_SHAPE, fingerprint, near_copies
 from actrec.datasets.demo import render_demo
+from actrec.inventory import THUMBNAILS
 from actrec.segments import Span
-from actrec.video import View, sample_views, split_path
+from actrec.video import sample_views, split_path
 
-THUMBNAILS = View(size=32, crop=False, clip_length=1)
 _ORIGINALS = 40
 
 

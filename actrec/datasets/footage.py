@@ -10,6 +10,7 @@ from actrec.datasets.fingerprints import STEPS, between_bars, black_bars, detail
 
 _QUARTERS = np.arange(4 * STEPS - 3)
 _BLEND_QT = np.maximum(1 - abs(_QUARTERS[:, None] / 4 - np.arange(STEPS)), 0).astype(np.float32)
+_BEND_TT = np.pad(np.diff(np.eye(STEPS, dtype=np.float32), 2, axis=0) / 2, [(1, 1), (0, 0)], "edge")
 _SLACK = np.arange(-2, 3)  # in quarters: motion is uneven, and another frame rate shows other instants
 _OVERHANG = 0.2  # the share of the shorter video that may lie outside the longer
 _NOISE = 0.3  # of a cell, in grey levels
@@ -27,6 +28,7 @@ class Misfit(NamedTuple):
     scene: np.ndarray  # the lasting difference, against the picture
     motion: np.ndarray  # the difference where the picture moves, against that motion
     closest: np.ndarray  # the difference of the three best frames, against that from their video's others
+    typical: np.ndarray  # a typical frame's difference, against the error of interpolating its own video
     frames: np.ndarray  # the whole difference, against the picture
     worst: np.ndarray  # the largest difference in any cell, in units of contrast
 
@@ -48,8 +50,10 @@ def compare(a: np.ndarray, b: np.ndarray, seconds_a: np.ndarray, seconds_b: np.n
 
 def _judge(fit: Misfit, same_length: np.ndarray) -> np.ndarray:
     # Fast motion cannot be interpolated, but then some frames of a copy nearly coincide with the original's.
-    coincide = (fit.motion < 0.5) & (fit.motion * fit.closest < 0.02)
-    moving = (fit.scene < 0.15) & ((fit.motion < 0.08) | coincide)
+    coincide = (fit.motion * fit.closest < 0.02) & (fit.typical < 0.33)
+    # Untrimmed videos were sampled at nearly the same instants, and have less excuse.
+    limit = np.where(coincide, np.where(same_length, 0.15, 0.5), 0.08)
+    moving = (fit.scene < 0.15) & (fit.motion < limit)
     still = same_length & (fit.frames < 0.01) & (fit.worst < 0.12)
     return np.select([moving, still], [Match.MOVING, Match.STILL], Match.NONE)
 
@@ -57,7 +61,7 @@ def _judge(fit: Misfit, same_length: np.ndarray) -> np.ndarray:
 def misfit(longer: np.ndarray, shorter: np.ndarray, shares: np.ndarray) -> Misfit:
     """How ill each shorter video fits its best place in the longer, of whose length it has `shares`."""
     (a_PTC, contrast), (b_PTC, _) = details(longer), details(shorter)
-    pairs, cells = np.arange(len(shares))[:, None], a_PTC.shape[-1]
+    cells = a_PTC.shape[-1]
     noise_P1 = (_NOISE / contrast[:, None]) ** 2
     gram_PTT = a_PTC @ a_PTC.mT
     quarters_PT, shared_PT = _align(gram_PTT, b_PTC @ a_PTC.mT, np.vecdot(b_PTC, b_PTC), shares)
@@ -73,12 +77,17 @@ def misfit(longer: np.ndarray, shorter: np.ndarray, shares: np.ndarray) -> Misfi
     moves_PC = motion_PC / (motion_PC + 20 * noise_P1)
     # With the noise added above the line, blank and motionless videos fit nothing.
     picture, floor = squares_PC.sum(1) / 2 + 1e-12, noise_P1[:, 0]
-    apart_PT = distinctness(gram_PTT)[pairs, (quarters_PT + 2) // 4] / cells
-    ratios_PT = np.where(shared_PT, (errors_PTC.mean(2) + noise_P1) / (apart_PT + noise_P1), np.inf)
+    errors_PT, steps_PT = errors_PTC.mean(2), (quarters_PT + 2) // 4
+    bends_PT = np.take_along_axis(np.vecdot(_BEND_TT @ gram_PTT, _BEND_TT).clip(0) / cells, steps_PT, 1)
+    # Each frame of the longer video counts once, however many of the shorter's fall beside it.
+    beside_PTT = shared_PT[..., None] & (steps_PT[..., None] == np.arange(STEPS))
+    least_PT = np.where(beside_PTT, errors_PT[..., None], np.inf).min(1)
+    ratios_PT = (least_PT + noise_P1) / (distinctness(gram_PTT) / cells + noise_P1)
     return Misfit(
         scene=(((mean_a - mean_b) ** 2).sum(1) + floor) / picture,
         motion=(np.vecdot(errors_PC, moves_PC) + 10 * floor) / (np.vecdot(motion_PC, moves_PC) + 1e-12),
         closest=np.sort(ratios_PT)[:, :3].mean(1),
+        typical=np.exp(np.vecdot(weights_P1T[:, 0], np.log((errors_PT + noise_P1) / (bends_PT + noise_P1)))),
         frames=(errors_PC.sum(1) + cells * floor) / picture,
         worst=np.sqrt(errors_PTC.max((1, 2))),
     )
