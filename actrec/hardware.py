@@ -123,7 +123,7 @@ def _native_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         major, _ = torch.cuda.get_device_capability(device)
         return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
-    if device.type == "mps":  # In older releases, its batch norm aborts on fp16.
+    if device.type == "mps":  # No lower precision has been checked against fp32 there.
         return torch.float32
     return torch.bfloat16 if _cpu_has("avx512_bf16", "amx_bf16") else torch.float32
 

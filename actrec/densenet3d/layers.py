@@ -13,7 +13,7 @@ _LANES = 16
 class Conv3x3x3(nn.Conv3d):
     """Padded by one on every side.
 
-    On a CPU, torch 2.14.1 gives garbage bf16 weight gradients, with no error, when the convolution itself
+    oneDNN's bf16 kernels can give garbage weight gradients, with no error, when the convolution itself
     pads an axis of one or two cells, as the third block's two frames are. Such an input is padded first.
     """
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.parallel import DistributedDataParallel
 
+from actrec.errors import is_out_of_memory
 from actrec.hardware import Hardware
 from actrec.progress import log
 from actrec.training.scoring import Inputs, rows_of
@@ -33,13 +34,16 @@ class Gradients:
         while True:
             try:
                 return self._attempt(inputs, labels, self._hardware.team.size / whole_batch)
-            except torch.OutOfMemoryError:
-                if not self._alone or self._pieces >= len(labels):
+            except RuntimeError as error:
+                can_shrink = self._captures or (self._alone and self._pieces < len(labels))
+                if not (can_shrink and is_out_of_memory(error)):
                     raise
-            self._pieces *= 2
-            self._graphs.clear()
             self._model.zero_grad()
-            log.warning("Out of memory: each batch now runs in %d pieces.", self._pieces)
+            if self._captures:  # Each graph keeps a pass's memory to itself.
+                self._captures, self._graphs = False, {}
+            else:
+                self._pieces *= 2
+                log.warning("Out of memory: each batch now runs in %d pieces.", self._pieces)
 
     def _attempt(self, inputs: Inputs, labels: Tensor, weight: float) -> Tensor:
         def backward(inputs: Inputs, labels: Tensor) -> Tensor:
@@ -51,7 +55,7 @@ class Gradients:
             self.scaler.scale(loss * weight).backward()
             return torch.stack([loss.detach(), (logits.argmax(-1) == labels).sum()])
 
-        if self._captures and self._pieces == 1:
+        if self._captures:
             if len(labels) not in self._graphs:
                 self._graphs[len(labels)] = _Graph(self._model, backward, inputs, labels)
             return self._graphs[len(labels)](inputs, labels)
@@ -69,7 +73,9 @@ class _Graph:
     ) -> None:
         self._inputs, self._labels = tuple(x if x is None else x.clone() for x in inputs), labels.clone()
         self._graph = torch.cuda.CUDAGraph()
-        with torch.cuda.device(labels.device):
+        # Warming up leaves no trace in the generators or the running statistics, so a resumed run is exact.
+        statistics = {buffer: buffer.clone() for buffer in model.buffers()}
+        with torch.cuda.device(labels.device), torch.random.fork_rng([labels.device]):
             side = torch.cuda.Stream()
             side.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(side):
@@ -80,6 +86,8 @@ class _Graph:
             # Another thread may be sending the next batch meanwhile.
             with torch.cuda.graph(self._graph, stream=side, capture_error_mode="thread_local"):
                 self._totals = backward(self._inputs, self._labels)
+        for buffer, before in statistics.items():
+            buffer.copy_(before)
         self._gradients = {parameter: parameter.grad for parameter in model.parameters()}
 
     def __call__(self, inputs: Inputs, labels: Tensor) -> Tensor:

@@ -50,10 +50,8 @@ class Recipe:
         options = [{"params": members, "factor": f, "weight_decay": d} for (f, d), members in groups.items()]
         if self.optimizer == "sgd":  # Fused, its momentum starts as garbage when fp16 skips the first step.
             return torch.optim.SGD(options, self.lr, momentum=0.9, nesterov=True, foreach=True)
-        # On MPS, the fused kernels of older releases ignore fp16's loss scale.
-        fused = not next(model.parameters()).is_mps
         return torch.optim.Adam(
-            options, self.lr, decoupled_weight_decay=self.optimizer == "adamw", fused=fused
+            options, self.lr, decoupled_weight_decay=self.optimizer == "adamw", fused=True
         )
 
 

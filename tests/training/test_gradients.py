@@ -12,11 +12,11 @@ from tests.tiny import colour_videos, rows_of
 
 
 class Cramped(torch.nn.Linear):
-    room = 100
+    room, error = 100, torch.OutOfMemoryError("CUDA out of memory.")
 
     def forward(self, x):
         if len(x) > self.room:
-            raise torch.OutOfMemoryError
+            raise self.error
         return super().forward(x)
 
 
@@ -35,6 +35,17 @@ def test_a_batch_that_does_not_fit_runs_in_pieces_with_the_same_gradients():
     model.room = 0
     with pytest.raises(torch.OutOfMemoryError):
         Gradients(model, choose_hardware("cpu", "fp32"), 0, capturable=False)((x,), labels, 7)
+
+
+def test_of_plain_runtime_errors_only_a_lack_of_memory_splits_a_batch():
+    model, hardware = Cramped(3, 4), choose_hardware("cpu", "fp32")
+    batch = (torch.randn(4, 3),), torch.arange(4), 4
+    model.room, model.error = 2, RuntimeError("MPS backend out of memory (MPS allocated: 9.01 GiB)")
+    Gradients(model, hardware, 0, capturable=False)(*batch)
+    assert model.weight.grad.any()
+    model.error = RuntimeError("shapes cannot be multiplied")
+    with pytest.raises(RuntimeError, match="shapes"):
+        Gradients(model, hardware, 0, capturable=False)(*batch)
 
 
 def test_extraction_takes_fewer_videos_when_memory_runs_out(tmp_path, tiny, monkeypatch):
