@@ -41,6 +41,7 @@ class Encoder:
             )
         self._videos_a_pass = sys.maxsize
         self.network: nn.Module | None = None
+        self._precision = ""
         self.spec = backbone.spec(digest)
 
     def plain_network(self) -> nn.Module:
@@ -56,8 +57,7 @@ class Encoder:
     def precision(self) -> str:
         """The coarsest type in which the network computes, such as "int8". Asking loads the network."""
         load_networks([self])
-        assert self.network
-        return precision_of(self.network)
+        return self._precision
 
     def precision_for(self, frames: Frames) -> str:
         """The same for one video."""
@@ -134,5 +134,6 @@ def load_networks(encoders: Iterable[Encoder]) -> None:
         with torch.no_grad():
             probe = encoder.inputs(torch.from_numpy(probe_pixels(backbone.view)))
             encoder.network = tune(network, encoder.hardware, probe, backbone.cpu_steps)
+        encoder._precision = precision_of(encoder.network)
 
     side_by_side(tuned, [(e, e.plain_network()) for e in encoders if e.network is None], most_cores=1)

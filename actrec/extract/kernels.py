@@ -15,7 +15,7 @@ from actrec.extract.layers import Layer, activate
 _LAST_PLACE_IS_ONE = 2.0**23  # Added to a float32, it rounds it and leaves the result in the lowest bits.
 _LEAST_STEP = 1e-20
 _WEIGHT_LEVELS = 127
-_LANES = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
+_LEAST_GROUP = 8  # Channels: the lanes of a 256-bit register.
 _SAME_SIZE_INTEGER = {torch.float32: torch.int32, torch.bfloat16: torch.int16}
 
 
@@ -148,11 +148,11 @@ def kernel_for(layer: Layer, seen: Seen, dtype: torch.dtype, *, int8: bool) -> n
 
 
 def _with_wide_groups(layer: Layer) -> Layer:
-    """The same function, with neighbouring groups merged block-diagonally until each fills a vector register.
+    """The same function, with narrow groups merged block-diagonally into wider ones.
 
-    The zeros take lanes that were idle. For a narrower 3D group, oneDNN may have only its reference code.
+    The zeros take lanes that were idle. For a narrow 3D group in int8, oneDNN has only its reference code.
     """
-    merged = math.gcd(layer.groups, max(1, _LANES // layer.weight.shape[1]))
+    merged = math.gcd(layer.groups, max(1, _LEAST_GROUP // layer.weight.shape[1]))
     if merged == 1:
         return layer
     blocks = layer.weight.unflatten(0, (layer.groups // merged, merged, -1))

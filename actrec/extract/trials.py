@@ -18,7 +18,7 @@ _MOST_ERROR = 0.25  # Relative. It tells a wrong result from a rounded one; `tun
 # lies far from both that and the reference code, where a busy machine cannot tip it.
 _MOST_SLOWDOWN = 3
 _OVERHEAD_S = 0.001  # Of a call, which is most of a very small layer's time.
-_LEAST_CALLS = 3
+_LEAST_CALLS = 2
 _PATIENCE_S = 0.5  # The first calls also generate code and touch new memory.
 
 
@@ -32,6 +32,32 @@ class Plain(Layer):
 
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
         return super().forward(x, skip).to(self.dtype)
+
+
+class Timed:
+    """A module on fixed inputs, with the time of each call."""
+
+    def __init__(self, module: nn.Module, x: Tensor, *skip: Tensor) -> None:
+        self._module, self._x, self._skip = module, x, skip
+        self.seconds: list[float] = []
+
+    def __call__(self) -> Tensor:
+        skip = [x.clone() for x in self._skip]
+        wall, own = time.perf_counter(), time.thread_time()
+        y = self._module(self._x, *skip)
+        wall, own = time.perf_counter() - wall, time.thread_time() - own
+        # The thread's own time leaves out other programs. Where it ticks coarsely, the wall clock stands in.
+        self.seconds.append(min(own or wall, wall))
+        return y
+
+    def keeps_up_with(self, plain: Timed, times: int = 1) -> bool:
+        """Against `times` calls of `plain`. Both have run, and run again only while this seems slow."""
+        while min(self.seconds) > _MOST_SLOWDOWN * times * min(plain.seconds) + _OVERHEAD_S:
+            if len(self.seconds) >= _LEAST_CALLS and sum(self.seconds) >= _PATIENCE_S:
+                return False
+            self()
+            plain()
+        return True
 
 
 class Trials:
@@ -59,37 +85,21 @@ class Trials:
 
 
 def _try_out(kernel: nn.Module, layer: Layer, seen: Seen, dtype: torch.dtype) -> None:
-    """Raise unless it is right and quick. Most kernels show that in one call.
-
-    The kernel runs at the size that it was laid out for, and the plain layer on one frame or clip of that.
-    """
-    x, skip = _one_input(seen, dtype)
-    exact, plain = _timed(layer, x, skip, 1)
-    times: list[float] = []
-    while len(times) < _LEAST_CALLS or sum(times) < _PATIENCE_S:
-        found, seconds = _timed(kernel, x, skip, seen.shape[0])
-        if found[-1:].shape != exact.shape or not (found[-1:] - exact).norm() <= _MOST_ERROR * exact.norm():
-            raise ArithmeticError("its result is wrong")
-        times.append(seconds)
-        plain = min(plain, _timed(layer, x, skip, 1)[1])
-        if min(times) <= _MOST_SLOWDOWN * seen.shape[0] * plain + _OVERHEAD_S:
-            return
-    raise TimeoutError("it is slower than the plain layer")
+    """The kernel runs at the size that it was laid out for, and the plain layer on one frame or clip."""
+    one, count = _one_input(seen, dtype), seen.shape[0]
+    ours, plain = Timed(kernel, *(torch.cat([x] * count) for x in one)), Timed(layer, *one)
+    found, exact = ours()[-1:], plain()
+    if found.shape != exact.shape or not (found - exact).norm() <= _MOST_ERROR * exact.norm():
+        raise ArithmeticError("its result is wrong")
+    plain()  # A first call, which also generates code, would excuse too much.
+    if not ours.keeps_up_with(plain, count):
+        raise TimeoutError("it is slower than the plain layer")
 
 
-def _one_input(seen: Seen, dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
+def _one_input(seen: Seen, dtype: torch.dtype) -> list[Tensor]:
     """Noise within each channel's range, and a skip if the layer takes one."""
     generator = torch.Generator().manual_seed(0)
-    x = torch.empty(seen.shape[1:]).uniform_(-seen.signed, 1, generator=generator).mul_(seen.peak).to(dtype)
-    if seen.skip is None:
-        return x, None
-    return x, torch.rand(seen.skip, generator=generator).mul_(seen.peak.mean()).to(dtype)
-
-
-def _timed(module: nn.Module, x: Tensor, skip: Tensor | None, copies: int) -> tuple[Tensor, float]:
-    """The thread's own time leaves out other programs. Where it ticks coarsely, the wall clock stands in."""
-    given = [torch.stack([tensor] * copies) for tensor in (x, skip) if tensor is not None]
-    wall, own = time.perf_counter(), time.thread_time()
-    y = module(*given)
-    wall, own = time.perf_counter() - wall, time.thread_time() - own
-    return y, min(own or wall, wall)
+    given = [torch.empty(1, *seen.shape[1:]).uniform_(-seen.signed, 1, generator=generator).mul_(seen.peak)]
+    if seen.skip is not None:
+        given.append(torch.rand(1, *seen.skip, generator=generator).mul_(seen.peak.mean()))
+    return [x.to(dtype) for x in given]

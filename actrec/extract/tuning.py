@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from actrec.extract.kernels import Int8, Packed, Seen
 from actrec.extract.layers import Layer
-from actrec.extract.trials import Plain, Trials
+from actrec.extract.trials import Plain, Timed, Trials
 from actrec.hardware import Hardware
 from actrec.video import View
 
@@ -82,14 +82,15 @@ def _dtype(module: nn.Module, hardware: Hardware) -> torch.dtype:
 
 
 def _whole(network: nn.Module, hardware: Hardware, inputs: Tensor) -> nn.Module:
-    """Another library's network has one precision throughout: the hardware's if it bears that, else fp32."""
+    """Another library's network has one precision: the hardware's, or fp32 if that strays or is slow."""
     if hardware.dtype != torch.float32:
         low = _cast(deepcopy(network), hardware)
         low.register_forward_pre_hook(lambda _, given: given[0].to(hardware.dtype))
-        if (
-            not hardware.adapts
-            or _cosine(low(hardware.send(inputs)).cpu(), network(inputs)) >= _LEAST_COSINE_WHOLE
-        ):
+        if not hardware.adapts:
+            return low
+        ours, plain = Timed(low, hardware.send(inputs)), Timed(network, inputs)
+        close = _cosine(ours().cpu(), plain()) >= _LEAST_COSINE_WHOLE
+        if close and (not hardware.on_cpu or ours.keeps_up_with(plain)):
             return low
     return _cast(network, replace(hardware, dtype=torch.float32))
 

@@ -1,10 +1,14 @@
 """The tuned networks against plain fp32, and each kernel against its equation in float64."""
 
 import math
+import os
 import re
+import subprocess
+import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -142,6 +146,20 @@ class Residual(nn.Module):
         return self.third(self.second(x), x)
 
 
+def slowed(is_slow, slow_calls, monkeypatch):
+    """By a clock of the test's own, a module's first calls take as long as reference code does."""
+    now, calls = [0.0], Counter()
+
+    def count(module, given):
+        calls[module] += 1
+        now[0] += 0.4 if is_slow(module, given[0]) and calls[module] <= slow_calls else 0.01
+
+    monkeypatch.setattr(
+        trials, "time", SimpleNamespace(perf_counter=lambda: now[0], thread_time=lambda: now[0])
+    )
+    return nn.modules.module.register_module_forward_pre_hook(count)
+
+
 def kinds(network):
     return [type(layer) for layer in network.children()]
 
@@ -181,16 +199,7 @@ def test_a_release_that_changes_a_private_operator_stops_nothing(
 @pytest.mark.parametrize(("slow", "expected"), [((), Int8), (Int8, Packed), (Int8 | Packed, Plain)])
 @pytest.mark.parametrize("slow_calls", [1, math.inf])
 def test_a_layer_leaves_a_kernel_that_stays_slow(slow, expected, slow_calls, monkeypatch):
-    """By a clock of the test's own."""
-    now, calls = [0.0], Counter()
-
-    def count(module, _):
-        calls[module] += 1
-        now[0] += 0.4 if isinstance(module, slow) and calls[module] <= slow_calls else 0.01
-
-    clock = SimpleNamespace(perf_counter=lambda: now[0], thread_time=lambda: now[0])
-    monkeypatch.setattr(trials, "time", clock)
-    with nn.modules.module.register_module_forward_pre_hook(count):
+    with slowed(lambda module, _: isinstance(module, slow), slow_calls, monkeypatch):
         tuned = tune(chain(torch.eye(32)), NATIVE, torch.ones(4, 9, 32).tril() - 0.5, 2)
     assert all(isinstance(layer, Int8 if slow_calls == 1 else expected) for layer in tuned)
 
@@ -207,6 +216,31 @@ def test_resnexts_groups_do_not_run_on_reference_code(width, int8, capfd):
         kernel(x.to(NATIVE.dtype))
     (code,) = re.findall(r"exec,cpu,convolution,([^,]+)", capfd.readouterr().out)
     assert not code.startswith("ref")
+
+
+@pytest.mark.parametrize(("slow_calls", "expected"), [(1, "bfloat16"), (math.inf, "float32")])
+def test_another_librarys_network_leaves_a_precision_that_stays_slow(slow_calls, expected, monkeypatch):
+    torch.manual_seed(0)
+    with slowed(lambda _, x: x.dtype == torch.bfloat16, slow_calls, monkeypatch), torch.no_grad():
+        network = nn.Sequential(nn.Linear(32, 32))
+        tuned = tune(network, replace(NATIVE, dtype=torch.bfloat16), torch.rand(4, 32), 2)
+    assert precision_of(tuned) == expected
+
+
+@needs_kernels
+def test_features_stay_right_where_onednn_lacks_what_the_cpu_claims():
+    """There bf16 has no kernel, and sums of byte products saturate."""
+    code = "from tests.extract.test_tuning import claim_everything; claim_everything()"
+    capped = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2], env=capped)
+    assert float(output) > 0.995
+
+
+def claim_everything():
+    claimed = dict(torch.cpu.get_capabilities()) | {"avx512_bf16": True, "avx512_vnni": True}
+    torch.cpu.get_capabilities = lambda: claimed
+    probe = torch.rand(4, 6, 6, 32, generator=torch.Generator().manual_seed(0))
+    print(cosine(tune(Residual(), choose_hardware("cpu"), probe, 2)(probe).float(), Residual()(probe)))
 
 
 def test_weights_that_are_no_numbers_give_no_numbers():
