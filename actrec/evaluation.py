@@ -82,6 +82,8 @@ def evaluate(
             test = make_split(
                 videos, table, split=split, allow_missing=allow_missing, unusable=unusable, copies=copies
             ).test
+        if not test:
+            raise ActrecError(f"Split {split} of these labels has no test videos. Leave out --split.")
         offered = replace(offered, examples=test, is_test_part=True)
 
     trained, known = plan.train | plan.val, classifier.run.read_fingerprints()
