@@ -53,13 +53,13 @@ def evaluate(
     """
     classifier = load(run, device=device, precision=precision, workers=workers)
     plan, data, table = classifier.plan, Path(data), Path(labels) if labels else None
-    team = classifier.hardware.team
+    team, notes = classifier.hardware.team, tuple[str, ...]()
     if is_store(data):
         store = FeatureStore(data)
         streams = _matching_streams(store, plan)
         videos, unusable = usable_videos(store, streams, refuse_unfinished=not labels and not allow_missing)
     else:
-        found = find_labelled(data, table, source_fps)
+        found, notes = find_labelled(data, table, source_fps)
         sources, unusable = identify(found, team=team)
         videos = {name: source.content_hash for name, source in sources.items()}
     number = split or (plan.split if table and table.is_dir() else 1)
@@ -105,7 +105,7 @@ def evaluate(
             classifier, examples, found, failures, strict=bool(labels) and not allow_missing
         )
     stems, groups = trained_stems(plan), {video.group.casefold() for video in trained.values()}
-    notes = offered.notes + (unchecked(examples, fingerprints) if is_store(data) else ())
+    notes += offered.notes + (unchecked(examples, fingerprints) if is_store(data) else ())
     if (count := len(trained) - len(known)) > 0:
         notes += (
             f"The run has no fingerprints of {count} of its videos, so near-copies of them are not found.",

@@ -8,7 +8,7 @@ from actrec.datasets import listed_rates, listed_segments
 from actrec.datasets.identity import Fingerprint
 from actrec.errors import VideoError
 from actrec.features import THUMBNAIL_SIZE, Facts, Source
-from actrec.progress import log, progress
+from actrec.progress import progress
 from actrec.segments import file_hash, playing_order, recording_of, with_reading, without_reading
 from actrec.team import Team
 from actrec.video import (
@@ -41,17 +41,18 @@ class Survey:
     failures: dict[str, str]
 
 
-def find_labelled(folder: Path, labels: Path | None, source_fps: float | None) -> dict[str, Video]:
-    """The videos below a folder, and the segments that the labels cut from them."""
+def find_labelled(
+    folder: Path, labels: Path | None, source_fps: float | None
+) -> tuple[dict[str, Video], tuple[str, ...]]:
+    """The videos below a folder with the segments that the labels cut from them, and notes on the scan."""
     found = scan_folder(folder)
-    if found.passed_over:
-        log.info("%s", passed_over(found))
-    return named_videos({*found.videos, *listed_segments(found.videos, labels)}, found, labels, source_fps)
+    ids = {*found.videos, *listed_segments(found.videos, labels)}
+    return named_videos(ids, found, labels, source_fps), scan_notes(found)
 
 
-def passed_over(found: Found) -> str:
+def scan_notes(found: Found) -> tuple[str, ...]:
     counts = ", ".join(f"{count} {ending or 'with no ending'}" for ending, count in found.passed_over.items())
-    return f"Passed over files that are no videos: {counts}."
+    return (f"Passed over files that are no videos: {counts}.",) if counts else ()
 
 
 def named_videos(

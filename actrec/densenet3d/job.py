@@ -62,7 +62,7 @@ def train_addnet(
     hardware = choose_hardware(device, precision, shared=True)
     config = clip_config(recipe, model, growth, init, attention, size)
     table = Path(labels) if labels else None
-    found = find_labelled(Path(videos), table, source_fps)
+    found, notes = find_labelled(Path(videos), table, source_fps)
     run = Run(out)
     run.require_room()
     with seeded(hardware, seed), DecodePool(hardware.decode_workers(workers)) as pool:
@@ -71,6 +71,7 @@ def train_addnet(
             make_split, labels=table, split=split, allow_missing=allow_missing, validate=validate
         )
         parts, fingerprints = _readable_split(found, divide, pool, hardware.team)
+        parts = replace(parts, notes=notes + parts.notes)
         settings = clip_recipe(recipe, config, len(parts.train), batch_size)
         settings = overridden(settings, epochs=epochs, lr=lr)
         smallest_batch = len(parts.train) // math.ceil(len(parts.train) / settings.batch_size)

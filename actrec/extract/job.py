@@ -14,7 +14,7 @@ from actrec.extract.encoder import Encoder, load_networks
 from actrec.extract.pipeline import Encoded, Job, encode_videos
 from actrec.features import Kind, Source, StoreWriter
 from actrec.hardware import Hardware, choose_hardware
-from actrec.inventory import THUMBNAILS, describe, has_changed, identify, named_videos, passed_over
+from actrec.inventory import THUMBNAILS, describe, has_changed, identify, named_videos, scan_notes
 from actrec.memory import reusing_memory
 from actrec.progress import log, progress
 from actrec.video import DecodePool, require_decoder, scan_folder
@@ -114,7 +114,7 @@ def extract_features(
         extracted=len(extracted - failures.keys()),
         up_to_date=len(listed - extracted - failures.keys()),
         failures=dict(sorted(failures.items())),
-        notes=(passed_over(found),) if found.passed_over else (),
+        notes=scan_notes(found),
         seconds=time.perf_counter() - start,
     )
 
