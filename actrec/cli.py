@@ -250,10 +250,11 @@ def ablate(splits: str, **options: Any) -> None:
 @click.argument("run", type=_PATH)
 @click.argument("video", type=_PATH)
 @click.option("--out", type=_PATH, required=True, help="A new .png or .mp4 file.")
+@click.option("--attention", is_flag=True, help="Draw the model's attention instead.")
 @_source_fps
 @_hardware
 def explain(**options: Any) -> None:
-    """Draw what RUN attends to in VIDEO."""
+    """Draw where and when in VIDEO a RUN finds its class."""
     from actrec.report.predictions import prediction_line
 
     _print([prediction_line(actrec.explain(**options).prediction)])
