@@ -39,25 +39,15 @@ def near_copies(fingerprints: np.ndarray, seconds: np.ndarray) -> list[tuple[int
     lengths = np.maximum(seconds, 1e-3)
     indexes, rng = _indexes(fingerprints, rows), np.random.default_rng(0)
     pairs, matches = np.empty((0, 2), np.intp), np.empty(0, np.intp)
-
-    def search(among: np.ndarray) -> bool:
-        nonlocal pairs, matches
-        known = np.count_nonzero(matches)
-        for index in indexes:
-            new = _candidates(index, among, _sets(pairs[matches > 0], count), rng)
-            new = new[~np.isin(new @ (count, 1), pairs @ (count, 1))]
-            judged = [
-                compare(fingerprints[a], fingerprints[b], lengths[a], lengths[b])
-                for a, b in (batch.T for batch in _batches(rows[new]))
-            ]
-            pairs, matches = np.concatenate([pairs, new]), np.concatenate([matches, *judged])
-        return np.count_nonzero(matches) > known
-
-    for _ in range(_ROUNDS):
-        search(np.arange(count))
-    # A video's nearest neighbours may all be its own copies, and hide another set of the same footage.
-    while matches.any() and search(np.unique(pairs[matches > 0])):
-        pass
+    # Each search looks past the copies known so far, which may hide other copies of the same footage.
+    for index in indexes * _ROUNDS:
+        new = _candidates(index, _sets(pairs[matches > 0], count), rng)
+        new = new[~np.isin(new @ (count, 1), pairs @ (count, 1))]
+        judged = [
+            compare(fingerprints[a], fingerprints[b], lengths[a], lengths[b])
+            for a, b in (batch.T for batch in _batches(rows[new]))
+        ]
+        pairs, matches = np.concatenate([pairs, new]), np.concatenate([matches, *judged])
     return sorted((a, b) for a, b in np.sort(rows[_without_scenes(pairs, matches, count)]).tolist())
 
 
@@ -83,11 +73,9 @@ def _indexes(fingerprints: np.ndarray, rows: np.ndarray) -> tuple[_Index, _Index
     )
 
 
-def _candidates(index: _Index, among: np.ndarray, sets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The likeliest pairs (P, 2) of videos `among` those given that are not yet in one set."""
+def _candidates(index: _Index, sets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The likeliest pairs (P, 2) of videos that are not yet in one set."""
     points, videos, reach, tries = index
-    if not (kept := np.isin(videos, among)).all():
-        points, videos, reach = points[kept], videos[kept], reach[kept]
     nearest, distances = nearest_of_another_kind(points, sets[videos], rng)
     near = np.flatnonzero(distances < reach)
     codes, slots = np.unique(videos[near] * len(sets) + videos[nearest[near]], return_inverse=True)

@@ -136,7 +136,7 @@ def test_a_small_actor_tells_takes_apart():
 
 @pytest.mark.parametrize("shared_frame", [np.zeros((32, 32, 3)), scene(0)], ids=["black", "empty scene"])
 def test_takes_that_start_and_end_alike_are_not_copies(shared_frame):
-    videos = np.stack([take(seed % 6, place=0) for seed in range(7)])
+    videos = np.stack([take(seed % 6, place=0, radius=0.03) for seed in range(7)])
     videos[:, :3] = videos[:, -3:] = shared_frame
     assert sets_of(videos) == [[0, 6]]
 
