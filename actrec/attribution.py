@@ -20,7 +20,8 @@ _POINTS = 16
 
 
 def log_odds(logits_NC: Tensor, label: int) -> Tensor:
-    return logits_NC[:, label] - logits_NC[:, np.arange(logits_NC.shape[1]) != label].logsumexp(1)
+    others = [number for number in range(logits_NC.shape[1]) if number != label]
+    return logits_NC[:, label] - logits_NC[:, others].logsumexp(1)
 
 
 @torch.enable_grad()
