@@ -30,17 +30,24 @@ def _integrate(
 ) -> list[np.ndarray]:
     """For each input of one video, its attribution summed over the channels, by Gauss-Legendre quadrature."""
     changes = [x.float() - blank for x, blank in zip(inputs, blanks, strict=True)]
-    totals = [change.new_zeros(change.shape[:-1]) for change in changes]
+    slopes = [torch.zeros_like(change) for change in changes]
     for node, weight in zip(*np.polynomial.legendre.leggauss(_POINTS), strict=True):
         point = [
             (blank + (node + 1) / 2 * change).requires_grad_()
             for blank, change in zip(blanks, changes, strict=True)
         ]
-        for total, change, slope in zip(
-            totals, changes, torch.autograd.grad(score(*point), point), strict=True
-        ):
-            total += weight / 2 * (slope * change).sum(-1)
-    return [total[0].cpu().numpy() for total in totals]
+        for slope, gradient in zip(slopes, torch.autograd.grad(score(*point), point), strict=True):
+            slope += weight / 2 * gradient
+    return [_share(slope[0].cpu(), change[0].cpu()) for slope, change in zip(slopes, changes, strict=True)]
+
+
+def _share(slope: Tensor, change: Tensor) -> np.ndarray:
+    """What stays the same through the steps, which come first, is credited evenly to them all.
+
+    A trend would otherwise count a still background for the class at one end and against it at the other.
+    """
+    still = change.median(0).values
+    return (slope.mean(0) * still + slope * (change - still)).sum(-1).numpy()
 
 
 def attribute_features(

@@ -97,7 +97,7 @@ def _to_scale(found: Explanation, attention: bool) -> tuple[np.ndarray | None, n
             legend.append(f"Full {name}: {full / even:.1f}x an even share")
         else:
             full = max(_FULL_LOG_ODDS[index] / values.size, np.abs(values).max())
-            legend.append(f"Full {name}: {full:.2g} log-odds, in all {values.sum():+.1f}")
+            legend.append(f"Full {name}: {full:.2g} log-odds. All {name}s together: {values.sum():+z.1f}")
         scaled[index] = values / full
     return scaled[0], scaled[1], "\n".join(legend)
 

@@ -100,6 +100,16 @@ def test_the_parts_add_up_to_the_change_in_log_odds(tmp_path, name, streams):
         assert (spatial.sum() == pytest.approx(change, abs=2e-3)) == ("motion" in streams)
 
 
+def test_a_trend_gives_a_still_background_no_credit(tmp_path):
+    data = actrec.FeatureDataset(ramp_store(tmp_path / "store", 6), "train", motion="none")
+    model = actrec.seq_model(data, "shortcut").eval()
+    model.shortcut.linear.weight.data[1, 16:24] = 1  # The eight channels' trends.
+    cubes = torch.full((1, 16, 2, 2, 8), 9.0)
+    cubes[0, 12:, 0, 1] += 3
+    spatial, _ = attribute_features(model, cubes, None, 1)
+    assert np.argwhere(abs(spatial) > 1e-4).tolist() == [[step, 0, 1] for step in range(12, 16)]
+
+
 def attributed_to_square(frames, **options):
     """By a 3D network whose head is set to give these frames 5 log-odds more than a blank clip."""
     torch.manual_seed(0)
