@@ -122,7 +122,8 @@ class Encoder:
 
 def _contrast(frames: Frames) -> float:
     """The deviation within a frame's channel, on average over a sample."""
-    return float(frames.pixels[:: len(frames.pixels) // STEPS or 1, ::8, ::8].std((1, 2)).mean())
+    sample = frames.pixels[:: len(frames.pixels) // STEPS or 1, ::8, ::8]
+    return float(np.moveaxis(sample, -1, 1).copy().std((2, 3)).mean())  # Planes are six times as fast.
 
 
 def load_networks(encoders: Iterable[Encoder]) -> None:
