@@ -30,7 +30,7 @@ def write_videos(folder: Path, count: str = "250") -> None:
         )
         with av.open(path, "w") as container:
             stream = container.add_stream("mpeg4", 25, width=320, height=240, bit_rate=600_000)
-            stream.thread_count, converter = 1, VideoReformatter()
+            stream.cctx.thread_count, converter = 1, VideoReformatter()
             for left in range(180):
                 frame = av.VideoFrame.from_ndarray(texture[:, left : left + 320].copy(), "rgb24")
                 container.mux(stream.encode(converter.reformat(frame, format="yuv420p", threads=1)))
