@@ -19,7 +19,7 @@ from actrec.extract.pipeline import encode_videos
 from actrec.hardware import Hardware, choose_hardware, seeded
 from actrec.memory import reusing_memory
 from actrec.progress import progress
-from actrec.segments import Span
+from actrec.segments import Span, given_rate
 from actrec.seqmodels.data import as_inputs
 from actrec.seqmodels.models import SeqConfig, SequenceClassifier
 from actrec.timelines import Timeline, join, windows
@@ -68,8 +68,15 @@ class Classifier:
         self.pool = DecodePool(hardware.decode_workers(workers))
         weakref.finalize(self, self.pool.close)
 
-    def video(self, path: str | Path) -> Video:
-        return Video(Path(path), self.source_fps)
+    def video(self, path: str | Path, source_fps: float | None = None) -> Video:
+        """A whole clip with no rate is read at the one that the run's own videos were given."""
+        trained_at = None if split_path(Path(path))[1] else self._trained_rate
+        return Video(Path(path), source_fps or self.source_fps or trained_at)
+
+    @cached_property
+    def _trained_rate(self) -> float | None:
+        rates = {given_rate(video.content_hash) for video in self.plan.train.values()} - {None}
+        return rates.pop() if len(rates) == 1 else None
 
     def predict(self, video: str | Path) -> Prediction:
         """Raises `VideoError` for a video that cannot be read."""

@@ -1,7 +1,8 @@
 """`actrec evaluate`: score a run on labelled videos that it has not been trained on."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,16 @@ from actrec.errors import ActrecError, VideoError
 from actrec.features import FeatureStore, Stream, is_store
 from actrec.inventory import find_labelled, identify, survey
 from actrec.progress import progress
-from actrec.segments import file_hash, playing_order
+from actrec.segments import file_hash, playing_order, recording_of, with_recordings
 from actrec.seqmodels.data import StoredVideos, usable_videos
-from actrec.training.leaks import copies_of, stored_copies, trained_on, trained_stems, unchecked
+from actrec.training.leaks import (
+    copies_of,
+    stored_copies,
+    trained_groups,
+    trained_on,
+    trained_stems,
+    unchecked,
+)
 from actrec.training.metrics import Scores, class_numbers, score
 from actrec.training.plan import Plan
 from actrec.training.scoring import score_model
@@ -63,17 +71,17 @@ def evaluate(
         sources, unusable = identify(found, team=team)
         videos = {name: source.content_hash for name, source in sources.items()}
     number = split or (plan.split if table and table.is_dir() else 1)
-    offered = labelled_examples(videos, table, split=number, allow_missing=allow_missing, unusable=unusable)
+    read_labels = partial(
+        labelled_examples, videos, table, split=number, allow_missing=allow_missing, unusable=unusable
+    )
     if is_store(data):
         fingerprints, copies = stored_copies(store)
     else:
-        fingerprints = survey(
-            found, {e.id: sources[e.id] for e in offered.examples}, classifier.pool, team
-        ).fingerprints
+        wanted = {example.id: sources[example.id] for example in read_labels().examples}
+        fingerprints = survey(found, wanted, classifier.pool, team).fingerprints
         copies = copy_sets(fingerprints)
-    offered = replace(
-        offered, examples=tuple(replace(e, copy_of=copies.get(e.id, "")) for e in offered.examples)
-    )
+    offered = read_labels(copies=copies)
+    labelled = offered.examples + offered.others
     if split and not offered.is_test_part:
         # The run's own hold-out is looked up: made again, it would move with every video added since.
         own = set(map(stem_of, plan.test))
@@ -89,13 +97,11 @@ def evaluate(
     trained, known = plan.train | plan.val, classifier.run.read_fingerprints()
     contents = {file_hash(video.content_hash) for video in trained.values()}
     if not known:  # A run of format 1 has none, but its videos may be here.
-        known = [
-            fingerprints[name]
-            for name in fingerprints
-            if name in trained and file_hash(videos[name]) in contents
-        ]
-    copied = copies_of(known, {e.id: fingerprints[e.id] for e in offered.examples if e.id in fingerprints})
-    examples = _unseen(offered, plan, videos, copied)
+        here = [name for name in videos if name in trained and file_hash(videos[name]) in contents]
+        known = [fingerprints[name] for name in with_recordings(here) if name in fingerprints]
+    names = with_recordings(example.id for example in offered.examples)
+    copied = copies_of(known, {name: fingerprints[name] for name in names if name in fingerprints})
+    examples = _unseen(offered, plan, trained_on(plan, offered.examples, labelled, videos), copied)
     failures = {name: unusable.get(name, "there is no such video") for name in offered.missing}
     if is_store(data):
         stored = StoredVideos(streams, examples, plan.classes, classifier.hardware)
@@ -104,12 +110,10 @@ def evaluate(
         scores = _score_files(
             classifier, examples, found, failures, strict=bool(labels) and not allow_missing
         )
-    stems, groups = trained_stems(plan), {video.group.casefold() for video in trained.values()}
+    stems = trained_stems(plan)
     notes += offered.notes + (unchecked(examples, fingerprints) if is_store(data) else ())
-    if (count := len(trained) - len(known)) > 0:
-        notes += (
-            f"The run has no fingerprints of {count} of its videos, so near-copies of them are not found.",
-        )
+    if len(known) < len(trained):
+        notes += ("The run lacks fingerprints of its videos, so near-copies of them may have been scored.",)
     return Evaluation(
         **vars(scores),
         classes=plan.classes,
@@ -118,7 +122,10 @@ def evaluate(
         duplicates_across_split=sum(
             e.id in copied or file_hash(e.content_hash) in contents for e in examples
         ),
-        shared_groups_across_split=len(groups & {e.group.casefold() for e in examples if e.id in plan.test}),
+        shared_groups_across_split=len(
+            trained_groups(plan, labelled)
+            & {e.group.casefold() for e in examples if e.group != recording_of(e.id)}
+        ),
         failures=failures,
         notes=notes,
     )
@@ -132,9 +139,8 @@ def _matching_streams(store: FeatureStore, plan: Plan[Any]) -> list[Stream]:
     return [held[spec] for spec in plan.streams]
 
 
-def _unseen(offered: Labelled, plan: Plan[Any], present: Collection[str], copied: set[str]) -> list[Example]:
+def _unseen(offered: Labelled, plan: Plan[Any], seen: set[str], copied: set[str]) -> list[Example]:
     """Near-copies in a test part stay, and are counted: official splits have some."""
-    seen = trained_on(plan, offered.examples, present)
     if not offered.is_test_part:
         seen |= copied
     unseen = [example for example in offered.examples if example.id not in seen]
@@ -162,7 +168,7 @@ def _score_files(
 ) -> Scores:
     """Videos that cannot be read are added to `failures` or, if `strict`, refused."""
     rows, scored, examples = [], [], sorted(examples, key=lambda example: playing_order(example.id))
-    outcomes = classifier.probabilities([videos[example.id] for example in examples])
+    outcomes = classifier.probabilities([classifier.video(*videos[example.id]) for example in examples])
     with progress("Scoring", len(examples)) as advance:
         for example, outcome in zip(examples, outcomes, strict=True):
             if isinstance(outcome, VideoError):

@@ -22,7 +22,7 @@ from actrec.extract.encoder import Encoder
 from actrec.files import publishing, require_new
 from actrec.progress import log
 from actrec.seqmodels.data import as_inputs
-from actrec.video import STEPS, Video, View, require_rate, sample_views
+from actrec.video import STEPS, View, require_rate, sample_views
 
 _ONE_FILE_BYTES = 2**31 - 2**26
 
@@ -81,7 +81,7 @@ def onnx_inputs(
     """A video as the exported model takes it: uint8 RGB arrays by input name, in a batch of one."""
     classifier = run if isinstance(run, Classifier) else load(run, device="cpu")
     require_rate("source_fps", source_fps)
-    source = Video(Path(video), source_fps or classifier.source_fps)
+    source = classifier.video(video, source_fps)
     if isinstance(config := classifier.plan.config, ClipConfig):
         return {"clips": cut(source, config.size, scoring_crops(config.zoom, SCORING_CLIPS))[None]}
     views = _views(classifier.encoders)

@@ -1,6 +1,6 @@
 """Telling videos by their content: the hash of the file, how it is read, and its thumbnails."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,10 +31,12 @@ from actrec.video import (
 
 THUMBNAILS = View(size=THUMBNAIL_SIZE, crop=False, clip_length=1)
 
+type Located = tuple[Video, Source]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Survey:
-    """By id: what decoding showed of each video, or why it failed."""
+    """By id: what decoding showed of each video, or why it failed. Recordings have fingerprints too."""
 
     content_hashes: dict[str, str]
     fingerprints: dict[str, Fingerprint]
@@ -97,11 +99,16 @@ def identify(
     return sources, failures
 
 
-def describe(video: Video, source: Source, sampled: Sampled) -> tuple[Source, Facts]:
+def marks_rate(video: Video, source_fps: float, timed: bool) -> bool:
+    """Whether a given rate is part of the hash: it decides a segment's frames, and `timed` clips'."""
+    return source_fps not in (0, DEFAULT_FPS) and (timed or bool(split_path(video.path)[1]))
+
+
+def describe(video: Video, source: Source, sampled: Sampled, timed: bool) -> tuple[Source, Facts]:
     """The hash of a video that decodes to other frames than under format 1 says so."""
     given = 0 if sampled.states_rate else video.source_fps or 0
     reading = [f"rules={sampled.rules}"] if sampled.rules > 1 else []
-    if given not in (0, DEFAULT_FPS):
+    if marks_rate(video, given, timed):
         reading.append(f"fps={given:.9g}")
     thumbnails = sampled.frames[THUMBNAILS]
     facts = Facts(
@@ -115,33 +122,53 @@ def describe(video: Video, source: Source, sampled: Sampled) -> tuple[Source, Fa
     return replace(source, content_hash=with_reading(without_reading(source.content_hash), reading)), facts
 
 
+def recordings_of(videos: Mapping[str, Video], sources: Mapping[str, Source]) -> dict[str, Located]:
+    """The recordings that segments are cut from. Two cut at other times are copies only as wholes."""
+    return {
+        recording_of(name): (
+            videos[name]._replace(path=split_path(videos[name].path)[0]),
+            replace(source, content_hash=file_hash(source.content_hash)),
+        )
+        for name, source in sources.items()
+        if recording_of(name) != name
+    }
+
+
+def decode_facts(
+    wanted: Mapping[str, Located], pool: DecodePool, team: Team, timed: bool
+) -> Iterator[tuple[str, tuple[Source, Facts] | str]]:
+    """For this rank's share, each video's source as read and its facts, or the cause of its failure."""
+    names = team.share(sorted(wanted, key=playing_order))
+    decoded = pool.map(sample_views, ((wanted[name][0], [THUMBNAILS]) for name in names))
+    with progress("Decoding", len(names)) as advance:
+        for name, sampled in zip(names, decoded, strict=True):
+            yield (
+                name,
+                str(sampled) if isinstance(sampled, VideoError) else describe(*wanted[name], sampled, timed),
+            )
+            advance(1)
+
+
 def survey(
     videos: Mapping[str, Video], sources: Mapping[str, Source], pool: DecodePool, team: Team
 ) -> Survey:
     """Decode each of `sources` as extraction would, so that a bad one is known now and not hours later."""
+    wanted = recordings_of(videos, sources) | {name: (videos[name], sources[name]) for name in sources}
 
     def own_videos() -> dict[str, tuple[str, Fingerprint] | str]:
-        names, outcomes = (
-            team.share(sorted(sources, key=playing_order)),
-            dict[str, tuple[str, Fingerprint] | str](),
-        )
-        decoded = pool.map(sample_views, ((videos[name], [THUMBNAILS]) for name in names))
-        with progress("Test-decoding", len(names)) as advance:
-            for name, sampled in zip(names, decoded, strict=True):
-                if isinstance(sampled, VideoError):
-                    outcomes[name] = str(sampled)
-                else:
-                    source, facts = describe(videos[name], sources[name], sampled)
-                    outcomes[name] = source.content_hash, Fingerprint.of(facts.thumbnails, facts.seconds)
-                advance(1)
-        return outcomes
+        return {
+            name: outcome
+            if isinstance(outcome, str)
+            else (outcome[0].content_hash, Fingerprint.of(outcome[1].thumbnails, outcome[1].seconds))
+            for name, outcome in decode_facts(wanted, pool, team, timed=True)
+        }
 
     outcomes = team.merged(own_videos)
     read = {name: outcome for name, outcome in outcomes.items() if not isinstance(outcome, str)}
     return Survey(
-        content_hashes={name: digest for name, (digest, _) in read.items()},
+        content_hashes={name: digest for name, (digest, _) in read.items() if name in sources},
         fingerprints={name: fingerprint for name, (_, fingerprint) in read.items()},
-        failures={name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)},
+        failures={name: cause for name in sources if isinstance(cause := outcomes[name], str)},
     )
 
 

@@ -1,7 +1,7 @@
 """Segments of a recording. Its id, path or content hash ends in a media fragment: `day1.mp4#t=12.5,16`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 _SECONDS = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
@@ -44,6 +44,15 @@ def with_reading(content_hash: str, reading: Sequence[str]) -> str:
 
 def without_reading(content_hash: str) -> str:
     return re.sub(r"[#&](?:rules|fps)=.*", "", content_hash)
+
+
+def given_rate(content_hash: str) -> float | None:
+    return float(match[1]) if (match := re.search(r"[#&]fps=([0-9.]+)\Z", content_hash)) else None
+
+
+def with_recordings(names: Iterable[str]) -> list[str]:
+    """These videos, and the recordings of those that are segments."""
+    return list(dict.fromkeys(whole for name in names for whole in (name, recording_of(name))))
 
 
 def fragment_of(name: str) -> str:

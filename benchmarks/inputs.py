@@ -42,10 +42,11 @@ def write_videos(folder: Path, count: str = "250") -> None:
 
 def _add_facts(writer: StoreWriter) -> None:
     rng = np.random.default_rng(0)
-    for name in writer.videos:
+    for name, source in writer.videos.items():
         thumbnails = rng.integers(0, 256, (16, THUMBNAIL_SIZE, THUMBNAIL_SIZE, 3), np.uint8)
         writer.add_facts(
             name,
+            source,
             Facts(
                 seconds=7, frame_rate=25, states_rate=True, source_fps=0, rules=RULES, thumbnails=thumbnails
             ),

@@ -14,8 +14,10 @@ from actrec.errors import ActrecError
 from actrec.features import FeatureStore, Stream
 from actrec.files import is_record, require_empty, write_record
 from actrec.progress import log
+from actrec.report.text import split_caveats
 from actrec.seqmodels.data import choose_streams, split_store, usable_videos
 from actrec.seqmodels.job import train_seq
+from actrec.training.metrics import ENOUGH_GROUPS
 from actrec.training.runs import Run
 
 _MARKER = "ablation.json"
@@ -75,6 +77,7 @@ def ablate(
         folders[splits[0]].mkdir(parents=True, exist_ok=True)
 
     at_chance: set[str] = set()
+    caveats: dict[str, None] = {}
 
     def folder(cell: Cell, split: int, seed: int) -> Path:
         keys = [features.stream(name).spec.key for name in (cell.appearance, cell.motion) if name != "none"]
@@ -99,6 +102,7 @@ def ablate(
             precision=precision,
             **({} if cell.model == "probe" else settings),
         )
+        caveats.update(dict.fromkeys(split_caveats(metrics)))
         scores = metrics.test if test else metrics.val
         if scores and scores.near_chance:
             at_chance.add(f"{cell.model} on {cell.streams}")
@@ -132,7 +136,9 @@ def ablate(
         method += f" Left out until `actrec extract --appearance NAME` completes them: {', '.join(partial)}."
     if at_chance:
         method += f" Within noise of chance in some run: {'; '.join(sorted(at_chance))}."
-    result = summarise(grid, right, groups, method)
+    if len(set(groups)) < ENOUGH_GROUPS:
+        method += f" The videos are of {len(set(groups))} groups, too few to trust the intervals."
+    result = summarise(grid, right, groups, " ".join([method, *caveats]))
     result.write(out)
     write_record(out / _MARKER, record)
     return result

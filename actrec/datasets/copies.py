@@ -1,7 +1,7 @@
 """Find re-encoded, rescaled and trimmed copies among videos, without comparing every pair."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +28,13 @@ class _Index(NamedTuple):
     tries: int  # the most neighbours that a video is compared with in a round
 
 
-def near_copies(fingerprints: np.ndarray, seconds: np.ndarray) -> list[tuple[int, int]]:
-    """Pairs of indices whose connected components are the sets of copies."""
+def near_copies(
+    fingerprints: np.ndarray, seconds: np.ndarray, segments: Collection[int] = ()
+) -> list[tuple[int, int]]:
+    """Pairs of indices whose connected components are the sets of copies.
+
+    `segments` match only by their motion: an idle one looks the same in every recording of a fixed camera.
+    """
     if (count := len(fingerprints)) < 2:
         return []
     # Videos are numbered by length and content, so that the order of the rows changes nothing.
@@ -48,6 +53,7 @@ def near_copies(fingerprints: np.ndarray, seconds: np.ndarray) -> list[tuple[int
             for a, b in (batch.T for batch in _batches(rows[new]))
         ]
         pairs, matches = np.concatenate([pairs, new]), np.concatenate([matches, *judged])
+        matches[(matches == Match.STILL) & np.isin(rows[pairs], list(segments)).any(1)] = Match.NONE
     return sorted((a, b) for a, b in np.sort(rows[_without_scenes(pairs, matches, count)]).tolist())
 
 

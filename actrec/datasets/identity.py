@@ -10,6 +10,7 @@ import safetensors.numpy
 from actrec.datasets.copies import FINGERPRINT_SHAPE, fingerprint, near_copies
 from actrec.errors import ActrecError
 from actrec.files import publishing, unreadable
+from actrec.segments import span_of
 
 
 class Fingerprint(NamedTuple):
@@ -26,8 +27,9 @@ def copy_sets[Name: Hashable](fingerprints: Mapping[Name, Fingerprint]) -> dict[
     from scipy.cluster.hierarchy import DisjointSet  # Slow to import, and `extract` never needs it.
 
     names = list(fingerprints)
+    segments = [number for number, name in enumerate(names) if span_of(str(name))]
     sets = DisjointSet()
-    for pair in near_copies(*_stacked(fingerprints.values())) if len(names) > 1 else ():
+    for pair in near_copies(*_stacked(fingerprints.values()), segments) if len(names) > 1 else ():
         for number in pair:
             sets.add(number)
         sets.merge(*pair)

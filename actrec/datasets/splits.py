@@ -26,6 +26,8 @@ class Labelled:
     is_test_part: bool
     missing: tuple[str, ...]
     notes: tuple[str, ...] = field(default=(), compare=False)
+    others: tuple[Example, ...] = field(default=(), compare=False)
+    """Beside a test part, those of the other parts that are present."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,13 @@ def labelled_examples(
     entries = [entry for entry in listing.entries if not tested or entry.name in tested]
     found, missing = _locate(videos, entries, allow_missing, unusable, labels)
     examples = _examples(videos, found, _copy_sets(found, copies))
-    return Labelled(examples, bool(tested), missing, listing.notes)
+    finder = VideoFinder(videos)
+    rest = {
+        id_: e
+        for e in listing.entries
+        if tested and e.name not in tested and (id_ := finder.find(e.name)) in videos
+    }
+    return Labelled(examples, bool(tested), missing, listing.notes, _examples(videos, rest, {}))
 
 
 def listed_segments(ids: Collection[str], labels: Path | None) -> set[str]:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from actrec.extract.encoder import Encoder
 from actrec.extract.pipeline import Job
 from actrec.features import FACTS, Facts, Source, StoreWriter
-from actrec.segments import playing_order, without_reading
+from actrec.inventory import Located, marks_rate, recordings_of
+from actrec.segments import given_rate, playing_order, without_reading
 from actrec.team import Team
 from actrec.video import RULES, Video
 
@@ -29,18 +30,26 @@ class Backlog:
     ) -> None:
         self.videos, self.sources, self.described = dict(videos), dict(sources), set[str]()
         self._stored = {e: {row.content_hash for row in writer.stored(e.spec, team)} for e in encoders}
+        self.timed = writer.has_timed_stream or any(encoder.spec.fps for encoder in encoders)
         readings = defaultdict(list)
-        for row in reversed(writer.stored(FACTS, team)):
+        for row in reversed({row.content_hash: row for row in writer.stored(FACTS, team)}.values()):
             readings[without_reading(row.content_hash)].append(row)
+        self._with_facts = set(readings)
         current = {source.content_hash for source in writer.videos.values()}
         for name, source in sources.items():
             for row in sorted(readings[source.content_hash], key=lambda row: row.content_hash not in current):
                 facts, rate = Facts.of(row.read()), videos[name].source_fps
                 if facts.rules == RULES and (facts.states_rate or rate in (None, facts.source_fps)):
-                    self.videos[name] = Video(videos[name].path, facts.source_fps or None)
-                    self.sources[name] = replace(source, content_hash=row.content_hash)
-                    self.described.add(name)
+                    self.videos[name] = video = Video(videos[name].path, facts.source_fps or None)
+                    if bool(given_rate(row.content_hash)) == marks_rate(video, facts.source_fps, self.timed):
+                        self.sources[name] = replace(source, content_hash=row.content_hash)
+                        self.described.add(name)
                     break
+
+    def recordings(self) -> dict[str, Located]:
+        """Those that have segments here, but no facts of their own."""
+        found = recordings_of(self.videos, {name: self.sources[name] for name in self.described})
+        return {name: pair for name, pair in found.items() if pair[1].content_hash not in self._with_facts}
 
     def jobs(self, names: Collection[str]) -> dict[str, Job]:
         """A job with no encoder only decodes its video."""
@@ -54,5 +63,6 @@ class Backlog:
     def done(self, name: str, source: Source, encoders: Sequence[Encoder]) -> None:
         self.sources[name] = source
         self.described.add(name)
+        self._with_facts.add(without_reading(source.content_hash))
         for encoder in encoders:
             self._stored[encoder].add(source.content_hash)

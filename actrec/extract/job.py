@@ -14,7 +14,15 @@ from actrec.extract.encoder import Encoder, load_networks
 from actrec.extract.pipeline import Encoded, Job, encode_videos
 from actrec.features import Kind, Source, StoreWriter
 from actrec.hardware import Hardware, choose_hardware
-from actrec.inventory import THUMBNAILS, describe, has_changed, identify, named_videos, scan_notes
+from actrec.inventory import (
+    THUMBNAILS,
+    decode_facts,
+    describe,
+    has_changed,
+    identify,
+    named_videos,
+    scan_notes,
+)
 from actrec.memory import reusing_memory
 from actrec.progress import log, progress
 from actrec.video import DecodePool, require_decoder, scan_folder
@@ -78,6 +86,7 @@ def extract_features(
     jobs = backlog.jobs(listed & sources.keys())
     # Weights that do not fit are refused here, before the store is touched.
     load_networks({encoder for _, lacking in jobs.values() for encoder in lacking})
+    writer.undecoded = sources.keys() - backlog.described
     writer.begin(backlog.sources, [e.spec for e in encoders], {e.spec: e.own_weights for e in encoders}, team)
 
     def own_jobs() -> dict[str, Source | str]:
@@ -92,6 +101,12 @@ def extract_features(
         writer.flush()  # Here, a full disk is an error that all ranks hear of.
         return outcomes
 
+    def own_recordings() -> None:
+        for name, outcome in decode_facts(backlog.recordings(), pool, team, backlog.timed):
+            if not isinstance(outcome, str):
+                writer.add_facts(name, *outcome)
+        writer.flush()
+
     extracted = set[str]()
     try:
         with DecodePool(hardware.decode_workers(workers)) as pool:
@@ -103,10 +118,12 @@ def extract_features(
                         if name not in backlog.described:  # Nothing vouches for any rows that it has.
                             del writer.videos[name]
                     else:
-                        writer.videos[name] = outcome
+                        writer.settle(name, outcome)
                         backlog.done(name, outcome, jobs[name][1])
                 extracted |= {name for name, (_, lacking) in jobs.items() if lacking}
                 jobs = backlog.jobs(jobs.keys() - failures.keys())
+            if backlog.recordings():
+                team.each(own_recordings)
     finally:
         writer.finish(failures)
     return Extraction(
@@ -141,10 +158,10 @@ def _keep(name: str, outcome: Encoded | VideoError, backlog: Backlog, writer: St
     video, sampled = backlog.videos[name], outcome.sampled
     if has_changed(video.path, backlog.sources[name]):
         return "it changed while it was being read; run the same command again"
-    source, facts = describe(video, backlog.sources[name], sampled)
-    writer.videos[name] = source
+    source, facts = describe(video, backlog.sources[name], sampled, backlog.timed)
+    writer.settle(name, source)
     if name not in backlog.described or source != backlog.sources[name]:
-        writer.add_facts(name, facts)
+        writer.add_facts(name, source, facts)
     for encoder, row in outcome.features.items():
         precision = encoder.precision_for(sampled.frames[encoder.backbone.view])
         writer.add(encoder.spec, name, row, sampled.damaged_frames, precision)

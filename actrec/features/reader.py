@@ -18,6 +18,7 @@ from actrec.features.shards import (
 )
 from actrec.features.spec import CATALOGUE, FAILURES, FORMAT, SPEC, WEIGHTS, Catalogue, Spec
 from actrec.files import is_record, read_record, sha256
+from actrec.segments import file_hash, recording_of, span_of, without_reading
 
 
 def is_store(path: Path) -> bool:
@@ -137,8 +138,18 @@ class FeatureStore:
 
     def facts(self, video_id: str) -> Facts | None:
         """A video's length, rate and thumbnails. Those extracted under format 1 have none."""
-        row = self.fact_rows.rows.get(self.content_hashes.get(video_id, ""))
+        row = self.fact_rows.rows.get(self.content_hashes.get(video_id, "")) or self._recordings.get(video_id)
         return Facts.of(row.read()) if row else None
+
+    @cached_property
+    def _recordings(self) -> dict[str, StoredRow | None]:
+        """The facts of the recordings that segments are cut from."""
+        rows = {without_reading(digest): row for digest, row in self.fact_rows.rows.items()}
+        return {
+            recording_of(name): rows.get(file_hash(digest))
+            for name, digest in self.content_hashes.items()
+            if span_of(name)
+        }
 
     def stream(self, name: str) -> Stream:
         fits = [s for s in self._streams.values() if name.lower() in (s.spec.name, s.spec.key)]

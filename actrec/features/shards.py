@@ -133,8 +133,9 @@ def index_shard(path: Path, layout: Layout) -> list[StoredRow]:
     except MemoryError:
         raise
     except Exception as error:  # h5py reports damage as any of a dozen exception types.
-        # A damaged address makes a seek invalid. Any other error with a number is the system's.
-        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+        # A damaged address makes a seek invalid, and another extraction may just have set the shard aside.
+        # Any other error with a number is the system's.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL, errno.ENOENT):
             raise unreadable(path, error) from error
         raise DamagedShardError(path, " ".join(str(error).split())) from error
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +23,7 @@ from actrec.features.shards import (
     write_shard,
 )
 from actrec.features.spec import CATALOGUE, FAILURES, SPEC, WEIGHTS, Catalogue, Source, Spec
-from actrec.files import publish_copy, require_empty, sweep, write_record
+from actrec.files import is_record, publish_copy, require_empty, sweep, write_record
 from actrec.progress import log
 from actrec.segments import file_hash, recording_of, without_reading
 
@@ -42,6 +43,7 @@ class StoreWriter:
         self.path = path
         self.videos = self._catalogued()
         self._at_start, self._latest = set(self.videos), tuple[str, ...]()
+        self.undecoded = set[str]()
         self._leads = True
         self._waiting: dict[Layout, list[Row]] = {}
         self._flushed_at = time.monotonic()
@@ -50,10 +52,25 @@ class StoreWriter:
         return read_catalogue(self.path).videos if is_store(self.path) else {}
 
     def _write_catalogue(self) -> None:
-        """Videos that another extraction has added meanwhile stay."""
-        theirs = {name: source for name, source in self._catalogued().items() if name not in self._at_start}
-        videos = dict(sorted((theirs | self.videos).items()))
-        write_record(self.path / CATALOGUE, Catalogue(latest=self._latest, videos=videos))
+        """Videos that another extraction has added meanwhile stay, and so do its readings of `undecoded`."""
+        there = self._catalogued()
+        videos = {name: source for name, source in there.items() if name not in self._at_start} | self.videos
+        for name in self.undecoded & self.videos.keys() & there.keys():
+            if without_reading(there[name].content_hash) == videos[name].content_hash:
+                videos[name] = replace(videos[name], content_hash=there[name].content_hash)
+        write_record(
+            self.path / CATALOGUE, Catalogue(latest=self._latest, videos=dict(sorted(videos.items())))
+        )
+
+    @property
+    def has_timed_stream(self) -> bool:
+        """Whether the frames of some stream depend on their video's rate."""
+        return any(is_record(path, ["fps"]) for path in self.path.glob(f"*/{SPEC}"))
+
+    def settle(self, video_id: str, source: Source) -> None:
+        """Decoding has shown how this video is read."""
+        self.videos[video_id] = source
+        self.undecoded.discard(video_id)
 
     def stored(self, layout: Layout, team: Team) -> list[StoredRow]:
         """The sound rows, the oldest first. Each rank checks a share of the shards."""
@@ -110,15 +127,21 @@ class StoreWriter:
         self._leads, self._flushed_at = not team or team.leads, time.monotonic()
 
     def add(
-        self, layout: Layout, video_id: str, values: np.ndarray, damaged_frames: int = 0, precision: str = ""
+        self, spec: Spec, video_id: str, values: np.ndarray, damaged_frames: int = 0, precision: str = ""
     ) -> None:
+        self._queue(
+            spec, Row(video_id, self.videos[video_id].content_hash, damaged_frames, precision, values)
+        )
+
+    def add_facts(self, video_id: str, source: Source, facts: Facts) -> None:
+        """The recording that segments are cut from has facts too, though it is not among the videos."""
+        self._queue(FACTS, Row(video_id, source.content_hash, 0, "", facts.record()))
+
+    def _queue(self, layout: Layout, row: Row) -> None:
         rows = self._waiting.setdefault(layout, [])
-        rows.append(Row(video_id, self.videos[video_id].content_hash, damaged_frames, precision, values))
+        rows.append(row)
         if len(rows) >= SHARD_VIDEOS or time.monotonic() - self._flushed_at > SHARD_SECONDS:
             self.flush()
-
-    def add_facts(self, video_id: str, facts: Facts) -> None:
-        self.add(FACTS, video_id, facts.record())
 
     def finish(self, failures: Mapping[str, str]) -> None:
         self.flush()

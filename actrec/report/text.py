@@ -54,13 +54,18 @@ def caveats(metrics: Metrics) -> Iterator[str]:
     """What a reader of the score has to know."""
     if not metrics.test and not metrics.val:
         yield "There is no score: the labels give no test videos, or too few groups to hold any out."
-    if names := metrics.untested_classes:
-        yield f"The test score says nothing of these classes, which have no test video: {', '.join(names)}."
     if metrics.missing_videos:
         yield f"{len(metrics.missing_videos)} videos were missing or unreadable; metrics.json lists them."
-    yield from _leaks(metrics)
     if (scores := metrics.test or metrics.val) and scores.near_chance:
         yield "This is within noise of chance. Try more videos, a lower --lr or the default recipe."
+    yield from split_caveats(metrics)
+
+
+def split_caveats(metrics: Metrics) -> Iterator[str]:
+    """Those that hold for every model on the same split."""
+    if names := metrics.untested_classes:
+        yield f"The test score says nothing of these classes, which have no test video: {', '.join(names)}."
+    yield from _leaks(metrics)
     yield from metrics.notes
 
 

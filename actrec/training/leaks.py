@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from actrec.datasets import Example, source_of, stem_of
 from actrec.datasets.identity import Fingerprint, copy_sets
 from actrec.features import FeatureStore
-from actrec.segments import file_hash, recording_of
+from actrec.segments import file_hash, recording_of, with_recordings, without_reading
 from actrec.training.plan import Origin, Plan
 
 _SAME_COLLECTION = 0.9
@@ -19,7 +19,7 @@ def stored_copies(store: FeatureStore) -> tuple[dict[str, Fingerprint], dict[str
     if store not in _FOUND:
         fingerprints = {
             name: Fingerprint.of(facts.thumbnails, facts.seconds)
-            for name in store.content_hashes
+            for name in with_recordings(store.content_hashes)
             if (facts := store.facts(name))
         }
         _FOUND[store] = fingerprints, copy_sets(fingerprints)
@@ -32,19 +32,21 @@ def unchecked(examples: Sequence[Example], fingerprints: Collection[str]) -> tup
         return ()
     return (
         f"{count} videos have no thumbnails, so they were not checked for near-copies or misread frames. "
-        "Run `actrec extract` again, which adds them by decoding alone.",
+        "Run their `actrec extract` command again, which adds them by decoding alone.",
     )
 
 
 def copies_of(trained: Sequence[Fingerprint], fingerprints: Mapping[str, Fingerprint]) -> set[str]:
-    """The ids among `fingerprints` that are near-copies of one of `trained`."""
+    """The ids among `fingerprints` that are near-copies of one of `trained`, or cut from one."""
     both: dict[int | str, Fingerprint] = dict([*enumerate(trained), *fingerprints.items()])
     sets = copy_sets(both) if trained else {}
     seen = {sets[number] for number in range(len(trained)) if number in sets}
-    return {name for name in fingerprints if sets.get(name) in seen}
+    return {name for name in fingerprints if {sets.get(name), sets.get(recording_of(name))} & seen}
 
 
-def trained_on(plan: Plan[Any], examples: Sequence[Example], present: Collection[str]) -> set[str]:
+def trained_on(
+    plan: Plan[Any], examples: Sequence[Example], labelled: Sequence[Example], present: Collection[str]
+) -> set[str]:
     """The ids of the examples that share content, group or source with a training or validation video.
 
     A shared id alone proves little, since many collections have a `run/1.mp4`. It counts where the ids
@@ -53,18 +55,37 @@ def trained_on(plan: Plan[Any], examples: Sequence[Example], present: Collection
     trained = plan.train | plan.val
     stems, present_stems = trained_stems(plan), set(map(stem_of, present))
     is_copy = len(stems & present_stems) >= _SAME_COLLECTION * len(stems)
-    # An official split has a few marks on both sides, and its own test videos stay valid.
-    seen = _marks(trained) - _marks(plan.test)
+    # The labels at hand may give the run's videos groups that the run did not know.
+    again = {e.id: e for e in labelled if _is_among(e, trained)}
+    seen, tested = _marks(trained) | _marks(again), {_content(video) for video in plan.test.values()}
+    test_stems = set(map(stem_of, plan.test)) if is_copy else set()
     return {
         example.id
         for example in examples
-        if not seen.isdisjoint(_marks({example.id: example}))
-        or (
-            example.id in trained
-            and file_hash(trained[example.id].content_hash) == file_hash(example.content_hash)
-        )
+        if _is_among(example, trained)
         or (is_copy and stem_of(example.id) in stems and example.id not in plan.test)
+        # A given split may have marks on both sides, and its own test videos stay valid.
+        or not (
+            seen.isdisjoint(_marks({example.id: example}))
+            or _content(example) in tested
+            or stem_of(example.id) in test_stems
+        )
     }
+
+
+def trained_groups(plan: Plan[Any], labelled: Sequence[Example]) -> set[str]:
+    """The groups of the run's videos, by its own labels and by those at hand."""
+    trained = plan.train | plan.val
+    again = [example for example in labelled if _is_among(example, trained)]
+    return {video.group.casefold() for videos in (trained.values(), again) for video in videos}
+
+
+def _is_among(example: Example, videos: Mapping[str, Origin]) -> bool:
+    return example.id in videos and _content(videos[example.id]) == _content(example)
+
+
+def _content(video: Origin | Example) -> str:
+    return without_reading(video.content_hash)
 
 
 def trained_stems(plan: Plan[Any]) -> set[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from actrec.datasets import Example
 
-_ENOUGH_GROUPS = 10
+ENOUGH_GROUPS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +54,7 @@ class Scores:
         text = f"top-1 {self.top1:.1%} ({error}){top5} on {self.videos} videos"
         if self.groups and self._is_grouped:
             text += " of one group" if self.groups == 1 else f" in {self.groups} groups"
-            if self.groups < _ENOUGH_GROUPS:
+            if self.groups < ENOUGH_GROUPS:
                 text += ", too few groups to trust the standard error"
         return text
 

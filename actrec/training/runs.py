@@ -1,11 +1,15 @@
 """A run: the folder that training fills, and all that prediction needs."""
 
+import os
 import shutil
+import socket
 import uuid
+import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import psutil
 import safetensors.torch
 from torch import nn
 
@@ -20,6 +24,7 @@ from actrec.weights import MisfitError, State, read_state, require_fit
 PLAN = "run.json"
 _PLAN_KEYS = "format", "config", "recipe", "classes", "train", "val", "test"
 _IN_USE = ".training-"
+_IN_USE_HERE = f"{_IN_USE}{zlib.crc32(socket.gethostname().encode()):08x}-"
 
 
 class Run:
@@ -32,7 +37,7 @@ class Run:
         self._plan = self.folder / PLAN
         self._weights = self.folder / "model.safetensors"
         self._fingerprints = self.folder / "fingerprints.safetensors"
-        self._own_mark = self.folder / f"{_IN_USE}{uuid.uuid4().hex}"
+        self._own_mark = self.folder / f"{_IN_USE_HERE}{os.getpid()}-{uuid.uuid4().hex}"
 
     def backbone_weights(self, spec: Spec) -> Path:
         """Where a stream's weights are kept, if they came from a file and not from the model hub."""
@@ -65,7 +70,7 @@ class Run:
         if not self.metrics.exists():
             with publishing(self._own_mark):
                 pass
-        is_free = not has_work and set(self.folder.glob(f"{_IN_USE}*")) == {self._own_mark}
+        is_free = not has_work and self._live_marks() == {self._own_mark}
         if is_free or not self._plan.exists():
             self._clear({self.backbone_weights(spec) for spec in plan.streams})
             write_record(self._plan, plan)
@@ -82,6 +87,14 @@ class Run:
         if self._own_mark.exists():
             self._own_mark.unlink(missing_ok=True)
 
+    def _live_marks(self) -> set[Path]:
+        """A killed process leaves its mark, which only its own machine can tell from a live one."""
+        running = {str(pid) for pid in psutil.pids()}
+        dead = {
+            mark for mark in self.folder.glob(f"{_IN_USE_HERE}*") if mark.name.split("-")[2] not in running
+        }
+        return set(self.folder.glob(f"{_IN_USE}*")) - dead
+
     def _clear(self, needed: set[Path]) -> None:
         if self._plan.exists():
             shutil.rmtree(self.logs, ignore_errors=True)
@@ -90,7 +103,9 @@ class Run:
 
     def _require_same(self, plan: Plan[Any], labels: Path | None) -> bool:
         recorded = self.read_plan(Plan[dict[str, Any]])
-        cure = "Give --out a new folder, or score that run with `actrec evaluate`."
+        cure = "Give --out a new folder."
+        if self.metrics.exists():
+            cure = "Give --out a new folder, or score that run with `actrec evaluate`."
         if changed := differences(plan, read_record(self._plan, dict[str, Any])):
             raise ActrecError(
                 f"{self.folder} holds another run, which differs in: {'; '.join(changed)}. {cure}"

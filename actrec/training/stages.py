@@ -10,17 +10,23 @@ from torch import nn
 
 from actrec.datasets import Example, Split, cluster_numbers
 from actrec.datasets.identity import Fingerprint
+from actrec.errors import ActrecError
 from actrec.features import Stream
 from actrec.files import read_record, write_record
 from actrec.hardware import Hardware
 from actrec.progress import log
+from actrec.segments import with_recordings
 from actrec.training.leaks import unchecked
-from actrec.training.metrics import Metrics, Training
+from actrec.training.metrics import Metrics, Scores, Training, class_numbers
 from actrec.training.plan import Plan
 from actrec.training.runs import Run
 from actrec.training.scoring import Videos, score_model
 
-_LABELS_UNKNOWN = "A run of format 1 does not record its labels, so only the test score is surely of these."
+_LABELS_UNKNOWN = (
+    "This run has format 1, which does not record labels. Its test videos were scored again, on these. "
+    "If you have corrected the labels of training videos, train into a new --out."
+)
+_NEAR_TIE = 0.6
 
 
 def complete[Data: Videos](
@@ -50,7 +56,7 @@ def complete[Data: Videos](
             log.info("Going on with the validation videos added")
             refit(load(seen), training)
             training = replace(training, refitted=True)
-        known = (fingerprints[e.id] for e in seen if e.id in fingerprints)
+        known = (fingerprints[name] for name in with_recordings(e.id for e in seen) if name in fingerprints)
         team.once(lambda: run.publish(model, Metrics(val=scores, training=training), known))
 
     try:
@@ -76,9 +82,32 @@ def complete[Data: Videos](
     groups = cluster_numbers(parts.test)
     is_scored = metrics.test and has_labels and metrics.test.groups == len(set(groups))
     if parts.test and (test or metrics.test) and not is_scored:
-        metrics = replace(metrics, test=score_model(model, load(parts.test), hardware, groups))
+        before, now = metrics.test, score_model(model, load(parts.test), hardware, groups)
+        if not has_labels and not (
+            _fits(metrics.val, parts.val, parts.classes) and _fits(before, parts.test, parts.classes, now)
+        ):
+            raise ActrecError(
+                f"{run.folder} holds a run that was scored on other labels. "
+                "Give --out a new folder, or score that run with `actrec evaluate`."
+            )
+        metrics = replace(metrics, test=now)
     team.once(lambda: write_record(run.metrics, metrics))
     return metrics
+
+
+def _fits(
+    scores: Scores | None, examples: Sequence[Example], classes: Sequence[str], again: Scores | None = None
+) -> bool:
+    """Whether `scores` can be of these labels. Scored `again`, only a near tie turns from right to wrong."""
+    if not scores:
+        return True
+    labels = dict(zip((e.id for e in examples), class_numbers(examples, classes).tolist(), strict=True))
+    wrong = {mistake.video: mistake.true for mistake in scores.mistakes}
+    return (
+        Counter(labels.values()) == Counter(dict(enumerate(map(sum, scores.confusion))))
+        and wrong.items() <= labels.items()
+        and all(m.video in wrong or m.probability < _NEAR_TIE for m in (again.mistakes if again else ()))
+    )
 
 
 def _announce(parts: Split, notes: Sequence[str], hardware: Hardware) -> None:

@@ -8,7 +8,7 @@ import pytest
 
 import actrec
 from actrec import ActrecError, FeatureStore, extract_features
-from actrec.extract import pipeline
+from actrec.extract import job, pipeline
 from actrec.video import DecodePool
 from tests.synth import numbered_frames, write_images, write_video
 from tests.test_formats import FOLDER
@@ -93,3 +93,31 @@ def test_files_that_are_passed_over_are_counted(tiny, tmp_path):
     for name in "a.srt", "b.srt", ".DS_Store":
         (videos / name).touch()
     assert "no videos: 2 .srt." in call("extract", videos, "--out", tmp_path / "store", *flags(tiny)).stdout
+
+
+def test_a_rate_runs_the_networks_again_only_where_it_decides_frames(tiny, tmp_path):
+    videos, store = tmp_path / "videos", tmp_path / "store"
+    for name in "ab":
+        write_images(videos / name / "take", colour_frames(0, ord(name)))
+    extract_features(videos, store, **tiny)
+    assert extract_features(videos, store, source_fps=50, **tiny).extracted == 0
+    assert FeatureStore(store).facts("a/take").seconds == pytest.approx(0.4)
+    assert [extract_features(videos, store, fps=25, **tiny).extracted for _ in range(2)] == [2, 0]
+    actrec.train_seq(store, tmp_path / "run", model="probe")
+    assert actrec.load(tmp_path / "run").video(videos / "a/take").source_fps == 50
+    assert extract_features(videos, store, fps=25, source_fps=25, **tiny).extracted == 2
+
+
+def test_interrupting_a_second_extraction_keeps_what_the_first_one_read(tiny, tmp_path, monkeypatch):
+    videos, store = write_images(tmp_path / "videos/take", colour_frames(0, 0)).parent, tmp_path / "store"
+    options, announce = tiny | {"fps": 25, "source_fps": 50}, job._announce
+
+    def let_the_first_finish(*_):
+        monkeypatch.setattr(job, "_announce", announce)
+        extract_features(videos, store, **options)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(job, "_announce", let_the_first_finish)
+    with pytest.raises(KeyboardInterrupt):
+        extract_features(videos, store, **options)
+    assert FeatureStore(store).video_ids == ["take"]

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import actrec
+from actrec.datasets.identity import Fingerprint, copy_sets
 from tests.synth import write_video
 from tests.tiny import call
 
@@ -55,3 +56,19 @@ def test_copies_across_a_given_split_are_counted_and_evaluate_leaves_them_out(vi
     uploads = shutil.copytree(videos, tmp_path / "uploads", ignore=shutil.ignore_patterns("take*"))
     found = actrec.evaluate(tmp_path / "run", uploads)
     assert (found.videos, found.left_out_as_trained_on) == (6, 10)
+
+
+def test_copies_of_a_recording_are_found_wherever_their_segments_are_cut(videos, tiny, tmp_path):
+    rows = [f"a/take{n}.mp4,{c},{t},{t + 0.3},train" for n in (0, 2) for c, t in [("x", 0), ("y", 0.3)]]
+    rows += [f"a/upload{n}.avi,x,0.8,1.2,test" for n in (100, 104)]
+    (labels := tmp_path / "labels.csv").write_text("\n".join(["path,label,start,end,split", *rows]))
+    actrec.extract_features(videos, tmp_path / "store", labels=labels, **tiny)
+    metrics = actrec.train_seq(tmp_path / "store", tmp_path / "run", labels=labels, model="probe")
+    assert metrics.duplicates_across_split == 1
+    assert actrec.evaluate(tmp_path / "run", videos, labels=labels).duplicates_across_split == 1
+
+
+def test_idle_segments_do_not_join_the_recordings_of_a_fixed_camera():
+    still = Fingerprint.of(np.array(pan(0, (32, 32))[:1] * 16), 2)
+    assert len(copy_sets({f"day{n}.mp4": still for n in range(3)})) == 3
+    assert copy_sets({f"day{n}.mp4#t=0,2": still for n in range(3)}) == {}

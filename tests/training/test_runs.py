@@ -11,6 +11,7 @@ import actrec
 from actrec import ActrecError, train_seq
 from actrec.report.text import training_lines
 from actrec.seqmodels import job
+from actrec.training.runs import Run
 from tests.test_formats import FOLDER
 from tests.tiny import ramp_store, spec_of, write_store
 
@@ -85,6 +86,32 @@ def test_interrupting_a_second_copy_leaves_the_first_one_whole(store, tmp_path, 
     assert contents(run).keys() == {"run.json", "model.safetensors", "metrics.json", "report.html"}
 
 
+def test_a_run_killed_before_its_first_checkpoint_frees_its_folder(store, tmp_path, monkeypatch):
+    with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
+        killed.setattr(os, "getpid", lambda: 2**30)
+        killed.setattr(Run, "release", lambda _: None)
+        killed.setattr(job, "fit_probe", lambda *_: 1 / 0)
+        train_seq(store, tmp_path / "run", model="probe")
+    assert train_seq(store, tmp_path / "run", model="probe", seed=1).test.top1 == 1
+
+
+def test_groups_on_both_sides_reach_evaluations_and_ablations(store, tmp_path):
+    def table(name, numbers, header):
+        rows = [f"{c}/{n}.mp4,{c},P{n % 2},{'test' if n > 3 else 'train'}" for c in "ab" for n in numbers]
+        (tmp_path / name).write_text("\n".join([f"path,label,{header}", *rows]))
+        return tmp_path / name
+
+    grouped, run = table("grouped.csv", range(6), "subject,split"), tmp_path / "run"
+    train_seq(store, tmp_path / "blind", labels=table("blind.csv", range(6), "note,split"), model="probe")
+    assert actrec.evaluate(tmp_path / "blind", store, labels=grouped).shared_groups_across_split == 2
+    assert train_seq(store, run, labels=grouped, model="probe").shared_groups_across_split == 2
+    with pytest.raises(ActrecError, match="trained on 4 of these 4"):
+        actrec.evaluate(run, store, labels=table("new.csv", [6, 7], "subject,note"))
+    options = {"seeds": 1, "epochs": 1, "hidden": 2, "appearance": "none"}
+    method = actrec.ablate(store, tmp_path / "tables", labels=grouped, **options).method
+    assert "2 groups of the given split" in method and "too few to trust" in method
+
+
 @pytest.mark.parametrize("name", ["run.json", "metrics.json"])
 def test_a_users_file_with_one_of_our_names_is_left_alone(store, tmp_path, name):
     (run := tmp_path / "run").mkdir()
@@ -127,6 +154,9 @@ def test_a_run_of_format_1_goes_on_only_with_labels_that_are_older(tmp_path):
     with pytest.raises(ActrecError, match="has been saved since"):
         train_seq(store, run, model="probe", labels=labels)
     os.utime(labels, (0, 0))
-    assert train_seq(store, run, model="probe", labels=labels).test.top1 == pytest.approx(1 / 3)
-    assert train_seq(store, run, model="probe").test.top1 == 1
+    with pytest.raises(ActrecError, match="scored on other labels"):
+        train_seq(store, run, model="probe", labels=labels)
+    labels.write_text("path,label,split\n" + "".join(f"{n},{n.split('/')[0]},{sides[n]}\n" for n in classes))
+    os.utime(labels, (0, 0))
+    assert train_seq(store, run, model="probe", labels=labels).test.top1 == 1
     assert (run / "run.json").read_bytes() == plan
