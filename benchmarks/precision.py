@@ -31,4 +31,5 @@ if __name__ == "__main__":
             fast, exact = (torch.from_numpy(encoder(videos)).flatten(1).double() for encoder in encoders)
             cosines.append(torch.cosine_similarity(fast, exact).numpy())
         for title, values in zip(("as filmed", "at 1/8 brightness"), np.array(cosines).T, strict=True):
-            print(f"{name}, {title}: mean {values.mean():.4f}, least {values.min():.4f}", flush=True)
+            spread = f"mean {values.mean():.4f}, least {values.min():.4f}"
+            print(f"{name} in {encoders[0].precision}, {title}: {spread}", flush=True)

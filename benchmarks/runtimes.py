@@ -28,7 +28,7 @@ from actrec.threads import side_by_side
 from actrec.video import STEPS
 from benchmarks.checkpoints import write_paper_checkpoints
 
-Runner = Callable[[list[Tensor]], list]
+type Runner = Callable[[list[Tensor]], list]
 
 _VIDEOS = 4
 

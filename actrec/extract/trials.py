@@ -26,8 +26,8 @@ class Plain(Layer):
     """A layer on torch's public operations. It computes in fp32, which every CPU does natively."""
 
     def __init__(self, layer: Layer, dtype: torch.dtype) -> None:
-        shape = {"stride": layer.stride, "groups": layer.groups}
-        super().__init__(layer.weight, layer.bias, layer.activation, **shape, grade="fragile")
+        super().__init__(layer.weight, layer.bias, layer.activation, stride=layer.stride, groups=layer.groups)
+        self.grade = "fragile"
         self.dtype = dtype
 
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
