@@ -89,7 +89,7 @@ def unreadable(path: Path, error: OSError) -> ActrecError:
 
 def require_new(file: Path) -> None:
     if file.exists():
-        raise ActrecError(f"{file} exists. Delete it, or give --out another name.")
+        raise ActrecError(f"{file} exists. Give --out another name.")
 
 
 def to_json(record: Any, indent: int | None = None) -> str:

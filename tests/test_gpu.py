@@ -42,6 +42,7 @@ def test_replayed_graphs_give_the_cpus_gradients_at_each_batch_size(tmp_path):
 @pytest.mark.parametrize("precision", ["auto", "fp16", "fp32"])
 def test_racnn_learns(tmp_path, precision):
     options = {
+        "shortcut": False,
         "hidden": 16,
         "epochs": 8,
         "lr": 0.01,

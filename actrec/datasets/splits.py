@@ -100,7 +100,7 @@ def labelled_examples(
     rest = {
         id_: e
         for e in listing.entries
-        if tested and e.name not in tested and (id_ := finder.find(e.name)) in videos
+        if tested and e.name not in tested and (id_ := finder.find(e.name)) and id_ in videos
     }
     return Labelled(examples, bool(tested), missing, listing.notes, _examples(videos, rest, {}))
 

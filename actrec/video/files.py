@@ -140,7 +140,7 @@ def video_files(path: Path) -> list[Path]:
         raise VideoError(f"a folder with no numbered {_FRAME_KINDS} frames; give a video file")
     for file in files:
         if not file.is_file():
-            cause = "a broken link; point it at a file or remove it" if file.is_symlink() else "no such file"
+            cause = "a broken link; point it at a file" if file.is_symlink() else "no such file"
             cause = "not a regular file" if file.exists() else cause
             raise VideoError(cause if file == path else f"frame {printable(file.name)}: {cause}")
     return files

@@ -49,9 +49,7 @@ def _read_image(path: Path) -> av.VideoFrame:
     except VideoError as error:
         raise VideoError(f"frame {printable(path.name)} {error}") from None
     except (av.FFmpegError, IndexError, *_PILLOW_ERRORS) as error:
-        raise VideoError(
-            f"frame {printable(path.name)} is not a readable image; replace or remove it"
-        ) from error
+        raise VideoError(f"frame {printable(path.name)} is not a readable image; replace it") from error
 
 
 def _by_pillow(data: bytes) -> av.VideoFrame:
