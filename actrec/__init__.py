@@ -10,15 +10,15 @@ from actrec.errors import ActrecError, VideoError
 
 if TYPE_CHECKING:
     from actrec.ablation.job import ablate
-    from actrec.classifier import load
     from actrec.densenet3d.job import clip_model, train_addnet
-    from actrec.evaluation import evaluate
-    from actrec.explanation import explain
-    from actrec.exporting import export, onnx_inputs
     from actrec.extract.job import extract_features
     from actrec.features import FeatureStore
     from actrec.features.inspection import inspect_store
-    from actrec.progress import show_progress
+    from actrec.inference.classifier import load
+    from actrec.inference.evaluation import evaluate
+    from actrec.inference.explanation import explain
+    from actrec.inference.exporting import export, onnx_inputs
+    from actrec.runtime.progress import show_progress
     from actrec.seqmodels.custom import FeatureDataset, seq_model
     from actrec.seqmodels.job import train_seq
     from actrec.video import read_frames
@@ -28,40 +28,21 @@ _HOMES = {
     "FeatureStore": "features",
     "ablate": "ablation.job",
     "clip_model": "densenet3d.job",
-    "evaluate": "evaluation",
-    "explain": "explanation",
-    "export": "exporting",
+    "evaluate": "inference.evaluation",
+    "explain": "inference.explanation",
+    "export": "inference.exporting",
     "extract_features": "extract.job",
     "inspect_store": "features.inspection",
-    "load": "classifier",
-    "onnx_inputs": "exporting",
+    "load": "inference.classifier",
+    "onnx_inputs": "inference.exporting",
     "read_frames": "video",
     "seq_model": "seqmodels.custom",
-    "show_progress": "progress",
+    "show_progress": "runtime.progress",
     "train_addnet": "densenet3d.job",
     "train_seq": "seqmodels.job",
 }
 
-__all__ = [
-    "ActrecError",
-    "FeatureDataset",
-    "FeatureStore",
-    "VideoError",
-    "ablate",
-    "clip_model",
-    "evaluate",
-    "explain",
-    "export",
-    "extract_features",
-    "inspect_store",
-    "load",
-    "onnx_inputs",
-    "read_frames",
-    "seq_model",
-    "show_progress",
-    "train_addnet",
-    "train_seq",
-]
+__all__ = ["ActrecError", "VideoError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,8 +11,8 @@ import click
 
 import actrec
 from actrec.errors import ActrecError, VideoError, is_out_of_memory
-from actrec.memory import allow_malloc_tuning
 from actrec.report import text
+from actrec.runtime.memory import allow_malloc_tuning
 
 type _Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 

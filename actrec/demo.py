@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from actrec.classifier import Prediction, load
-from actrec.datasets.demo import render_demo
+from actrec.datasets.synthetic.scenes import render_demo
 from actrec.errors import ActrecError
 from actrec.extract.job import extract_features
 from actrec.files import is_record, read_record, require_empty, write_record
-from actrec.progress import log
+from actrec.inference.classifier import Prediction, load
+from actrec.runtime.progress import log
 from actrec.seqmodels.job import train_seq
 from actrec.training.metrics import Metrics
 

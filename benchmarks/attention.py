@@ -12,12 +12,12 @@ import numpy as np
 import torch
 
 import actrec
-from actrec.classifier import Classifier, untrained_model
-from actrec.datasets.demo import SIZE
+from actrec.datasets.synthetic.scenes import SIZE
 from actrec.densenet3d.clips import SCORING_CLIPS
 from actrec.densenet3d.cropping import CLIP_FRAMES, scoring_crops
 from actrec.densenet3d.network import ClipConfig
-from actrec.explanation import Explanation, attend, attribute
+from actrec.inference.classifier import Classifier, untrained_model
+from actrec.inference.explanation import Explanation, attend, attribute
 from actrec.video import STEPS
 
 

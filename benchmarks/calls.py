@@ -13,10 +13,10 @@ from functools import partial
 from pathlib import Path
 
 import actrec
-from actrec.extract.backbones import BACKBONES
+from actrec.extract.backbones.catalogue import BACKBONES
 from actrec.extract.encoder import Encoder, load_networks
-from actrec.hardware import choose_hardware
-from actrec.memory import allow_malloc_tuning, reusing_memory
+from actrec.runtime.hardware import choose_hardware
+from actrec.runtime.memory import allow_malloc_tuning, reusing_memory
 from actrec.video import sample_views
 from benchmarks.checkpoints import write_checkpoint
 from benchmarks.compare import measure

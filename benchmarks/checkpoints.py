@@ -15,9 +15,9 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torchvision import models
 
-from actrec.extract.resnets import ResNeXt101
-from actrec.extract.xclip import XClip
-from actrec.weights import Checkpoint
+from actrec.extract.backbones.resnets import ResNeXt101
+from actrec.extract.backbones.xclip import XClip
+from actrec.pretrained.weights import Checkpoint
 
 
 def generated_state(shapes: Mapping[str, Sequence[int]]) -> dict[str, Tensor]:

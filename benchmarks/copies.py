@@ -19,11 +19,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from actrec.datasets.copies import FINGERPRINT_SHAPE, fingerprint, near_copies
-from actrec.datasets.demo import render_demo
-from actrec.inventory import THUMBNAILS
+from actrec.datasets.copies.search import FINGERPRINT_SHAPE, fingerprint, near_copies
+from actrec.datasets.synthetic.scenes import render_demo
 from actrec.segments import Span
 from actrec.video import sample_views, split_path
+from actrec.video.inventory import THUMBNAILS
 
 _ORIGINALS = 40
 

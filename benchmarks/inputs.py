@@ -9,14 +9,14 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from actrec.downloads import fetch
-from actrec.extract.backbones import BACKBONES, PRESETS
+from actrec.extract.backbones.catalogue import BACKBONES, PRESETS
 from actrec.extract.encoder import Encoder
 from actrec.features import THUMBNAIL_SIZE, Facts, Source, StoreWriter
-from actrec.hardware import choose_hardware
-from actrec.inventory import identify
-from actrec.team import Team
+from actrec.pretrained.downloads import fetch
+from actrec.runtime.hardware import choose_hardware
+from actrec.runtime.process_group import ProcessGroup
 from actrec.video import RULES, Video
+from actrec.video.inventory import identify
 from benchmarks.checkpoints import write_fast_checkpoints, write_paper_checkpoints
 
 
@@ -89,7 +89,9 @@ def write_finished(folder: Path, count: str) -> None:
         path.write_text(name)
     specs = [Encoder(BACKBONES[name], None, choose_hardware()).spec for name in PRESETS["fast"].values()]
     writer = StoreWriter(folder / "store")
-    writer.begin(identify({name: Video(path) for name, path in paths.items()}, team=Team())[0], specs)
+    writer.begin(
+        identify({name: Video(path) for name, path in paths.items()}, ranks=ProcessGroup())[0], specs
+    )
     for spec in specs:
         row = np.ones(spec.shape, np.float16)
         for name in paths:

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from actrec.extract.backbones import BACKBONES, PRESETS, find_backbone
+from actrec.extract.backbones.catalogue import BACKBONES, PRESETS, find_backbone
 from actrec.extract.encoder import Encoder
-from actrec.hardware import choose_hardware
+from actrec.runtime.hardware import choose_hardware
 from actrec.video import Frames, find_videos, sample_views
 
 _VIDEOS = 20

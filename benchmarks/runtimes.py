@@ -19,12 +19,12 @@ import openvino
 import torch
 from torch import Tensor, nn
 
-from actrec.extract.backbones import BACKBONES, PRESETS
+from actrec.extract.backbones.catalogue import BACKBONES, PRESETS
+from actrec.extract.cpu.calibration import calibration_pixels
 from actrec.extract.encoder import Encoder, load_networks
-from actrec.extract.tuning import probe_pixels
-from actrec.hardware import choose_hardware
-from actrec.memory import allow_malloc_tuning, reusing_memory
-from actrec.threads import side_by_side
+from actrec.runtime.hardware import choose_hardware
+from actrec.runtime.memory import allow_malloc_tuning, reusing_memory
+from actrec.runtime.threads import side_by_side
 from actrec.video import STEPS
 from benchmarks.checkpoints import write_paper_checkpoints
 
@@ -75,7 +75,7 @@ def main() -> None:
         weights = dict(zip(PRESETS["paper"].values(), write_paper_checkpoints(Path(folder)), strict=True))
         for backbone in map(BACKBONES.__getitem__, names):
             encoder = Encoder(backbone, weights.get(backbone.name), choose_hardware("cpu"))
-            pixels = probe_pixels(backbone.view)
+            pixels = calibration_pixels(backbone.view)
             chunk = encoder.inputs(torch.from_numpy(pixels[np.arange(backbone.cpu_steps) % len(pixels)]))
             exact, chunks = encoder.plain_network()(chunk), [chunk] * (_VIDEOS * STEPS // len(chunk))
             for prepare in own, inductor, onnx_runtime, open_vino:

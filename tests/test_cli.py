@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import actrec
-from actrec.datasets.demo import REVERSED_PAIRS
+from actrec.datasets.synthetic.scenes import REVERSED_PAIRS
 from tests.tiny import call, colour_video, colour_videos, flags, spec_of, write_store
 
 

@@ -13,7 +13,7 @@ import pytest
 from safetensors.torch import save_file
 
 import actrec
-from actrec.extract.backbones import BACKBONES
+from actrec.extract.backbones.catalogue import BACKBONES
 from actrec.features import spec
 from actrec.training import plan
 from benchmarks.checkpoints import generated_state, shapes_of

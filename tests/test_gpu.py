@@ -5,11 +5,11 @@ import pytest
 import torch
 
 import actrec
-from actrec.extract.backbones import BACKBONES
+from actrec.extract.backbones.catalogue import BACKBONES
 from actrec.extract.encoder import Encoder
-from actrec.hardware import choose_hardware
-from actrec.seqmodels.data import StoredVideos
+from actrec.runtime.hardware import choose_hardware
 from actrec.training.gradients import Gradients
+from actrec.training.stored import StoredVideos
 from actrec.video import Frames
 from benchmarks.checkpoints import write_paper_checkpoints
 from tests.tiny import cosine, ramp_store

@@ -10,11 +10,12 @@ from safetensors.torch import save_file
 from torch import nn
 
 from actrec.cli import main
-from actrec.extract.backbones import BACKBONES, Backbone
+from actrec.extract.backbones.backbone import Backbone
+from actrec.extract.backbones.catalogue import BACKBONES
 from actrec.features import FeatureStore, Source, Spec, StoreWriter
+from actrec.pretrained.weights import build_with
 from actrec.training.state import TrainingState
 from actrec.video import View
-from actrec.weights import build_with
 from tests.synth import write_video
 
 
@@ -128,9 +129,9 @@ def interrupt_after(monkeypatch, stop):
 
     def counted(state, path):
         save(state, path)
-        if state.underway.steps:
-            steps.append((len(state.history), state.underway.steps))
-        if state.underway.steps and len(steps) == stop:
+        if state.current_epoch.steps:
+            steps.append((len(state.history), state.current_epoch.steps))
+        if state.current_epoch.steps and len(steps) == stop:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(TrainingState, "save_is_due", True)

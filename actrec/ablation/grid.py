@@ -39,8 +39,8 @@ class Cell:
 
     def run_name(self, recipe: str, seed: int) -> str:
         """Named after the flags that `train-seq` needs, so a bare `racnn` is that of the recipe."""
-        removed = recipe != "paper" and not self.shortcut
-        return f"{self.network}{'-no-shortcut' * removed}-seed{seed}"
+        flag = "" if recipe == "paper" or self.shortcut else "-no-shortcut"
+        return f"{self.network}{flag}-seed{seed}"
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from actrec.datasets import Example, Split, cluster_numbers
 from actrec.errors import ActrecError
 from actrec.features import FeatureStore, Stream
 from actrec.files import is_record, require_empty, write_record
-from actrec.progress import log
 from actrec.report.text import split_caveats
-from actrec.seqmodels.data import choose_streams, split_store, usable_videos
+from actrec.runtime.progress import log
 from actrec.seqmodels.job import train_seq
 from actrec.training.metrics import ENOUGH_GROUPS
 from actrec.training.runs import Run
+from actrec.training.stored import choose_streams, split_store, usable_videos
 
 _MARKER = "ablation.json"
 

@@ -11,18 +11,3 @@ from actrec.datasets.splits import (
     listed_segments,
     make_split,
 )
-
-__all__ = [
-    "Example",
-    "Labelled",
-    "Split",
-    "cluster_numbers",
-    "group_folds",
-    "labelled_examples",
-    "listed_ids",
-    "listed_rates",
-    "listed_segments",
-    "make_split",
-    "source_of",
-    "stem_of",
-]

@@ -8,8 +8,7 @@ from functools import cached_property
 from actrec.datasets.listing import first_few
 from actrec.datasets.spelling import visible
 from actrec.errors import ActrecError
-from actrec.segments import recording_of, span_of
-from actrec.suffixes import VIDEO_SUFFIXES
+from actrec.segments import VIDEO_SUFFIXES, recording_of, span_of
 
 # Named one by one, because the end of `take.2` or `cam.left` is no extension.
 _EXTENSION = re.compile(f"({'|'.join(map(re.escape, sorted(VIDEO_SUFFIXES)))})$", re.IGNORECASE)

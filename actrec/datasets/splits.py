@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from actrec.datasets.folders import read_folders
+from actrec.datasets.formats.folders import read_folders
+from actrec.datasets.formats.official import read_lists, split_numbers
+from actrec.datasets.formats.table import read_table
 from actrec.datasets.groups import Example, hold_out
 from actrec.datasets.listing import Entry, Listing, Side, first_few
 from actrec.datasets.names import VideoFinder, source_of
-from actrec.datasets.official import read_lists, split_numbers
-from actrec.datasets.table import read_table
 from actrec.errors import ActrecError
 from actrec.segments import file_hash, recording_of, span_of
 

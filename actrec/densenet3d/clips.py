@@ -9,7 +9,7 @@ import torch
 from actrec.densenet3d.cropping import cut, scoring_crops, training_crops
 from actrec.densenet3d.network import ClipConfig
 from actrec.errors import ActrecError, VideoError
-from actrec.hardware import Hardware
+from actrec.runtime.hardware import Hardware
 from actrec.training.scoring import Inputs
 from actrec.video import DecodePool, Video
 

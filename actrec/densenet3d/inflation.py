@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 from actrec.densenet3d.network import ClipClassifier
-from actrec.downloads import fetch
-from actrec.weights import read_state
+from actrec.pretrained.downloads import fetch
+from actrec.pretrained.weights import read_state
 
 IMAGENET_DENSENET = "timm/densenet121.ra_in1k"
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from actrec.datasets import Example, Split, make_split
-from actrec.datasets.identity import Fingerprint, copy_sets
+from actrec.datasets.copies.identity import Fingerprint, copy_sets
 from actrec.densenet3d.attention import AttentionName
 from actrec.densenet3d.clips import ClipVideos
 from actrec.densenet3d.inflation import imagenet_weights, inflate
@@ -15,11 +15,10 @@ from actrec.densenet3d.network import ClipClassifier, ClipConfig, Init, ModelNam
 from actrec.densenet3d.recipes import clip_config, clip_recipe
 from actrec.errors import ActrecError
 from actrec.files import sha256
-from actrec.hardware import choose_hardware, seeded
-from actrec.inventory import find_labelled, identify, survey
-from actrec.progress import log
 from actrec.report.run_page import write_run_report
-from actrec.team import Team
+from actrec.runtime.hardware import choose_hardware, seeded
+from actrec.runtime.process_group import ProcessGroup
+from actrec.runtime.progress import log
 from actrec.training.loop import fit
 from actrec.training.metrics import Metrics, Training, class_numbers
 from actrec.training.plan import plan_run
@@ -27,6 +26,7 @@ from actrec.training.recipe import overridden
 from actrec.training.runs import Run
 from actrec.training.stages import complete
 from actrec.video import DecodePool, Video
+from actrec.video.inventory import find_labelled, identify, survey
 
 _CLIPS_WHILE_TRAINING = 2
 
@@ -70,12 +70,12 @@ def train_addnet(
         divide = partial(
             make_split, labels=table, split=split, allow_missing=allow_missing, validate=validate
         )
-        parts, fingerprints = _readable_split(found, divide, pool, hardware.team)
+        parts, fingerprints = _readable_split(found, divide, pool, hardware.ranks)
         parts = replace(parts, notes=notes + parts.notes)
         settings = clip_recipe(recipe, config, len(parts.train), batch_size)
         settings = overridden(settings, epochs=epochs, lr=lr)
         smallest_batch = len(parts.train) // math.ceil(len(parts.train) / settings.batch_size)
-        if size < 64 and config.init == "none" and smallest_batch < 2 * hardware.team.size:
+        if size < 64 and config.init == "none" and smallest_batch < 2 * hardware.ranks.size:
             raise ActrecError(
                 "Below --size 64, batch norm needs at least 2 videos a rank. Raise it or --batch-size."
             )
@@ -121,7 +121,7 @@ def train_addnet(
             hardware=hardware,
             test=test,
         )
-    hardware.team.once(lambda: write_run_report(run.folder, plan, metrics))
+    hardware.ranks.once(lambda: write_run_report(run.folder, plan, metrics))
     return metrics
 
 
@@ -147,12 +147,12 @@ def _untrained(config: ClipConfig, classes: int) -> ClipClassifier:
 
 
 def _readable_split(
-    videos: Mapping[str, Video], divide: Callable[..., Split], pool: DecodePool, team: Team
+    videos: Mapping[str, Video], divide: Callable[..., Split], pool: DecodePool, ranks: ProcessGroup
 ) -> tuple[Split, dict[str, Fingerprint]]:
     """Split twice: first to learn which videos the labels use, then with what decoding them shows."""
-    sources, failures = identify(videos, team=team)
+    sources, failures = identify(videos, ranks=ranks)
     parts = divide({name: source.content_hash for name, source in sources.items()}, unusable=failures)
-    decoded = survey(videos, {e.id: sources[e.id] for e in parts.train + parts.val + parts.test}, pool, team)
+    decoded = survey(videos, {e.id: sources[e.id] for e in parts.train + parts.val + parts.test}, pool, ranks)
     failures |= decoded.failures
     for name, cause in sorted(failures.items()):
         log.warning("Failed: %s: %s", name, cause)

@@ -12,8 +12,8 @@ from actrec.densenet3d.attention import AttentionName, Gates
 from actrec.densenet3d.dense import DenseBlock
 from actrec.densenet3d.layers import Conv3x3x3, normalise_then
 from actrec.errors import ActrecError, require_choice
-from actrec.hardware import working_dtype
-from actrec.pixels import IMAGENET_MEAN, IMAGENET_STD, normalise
+from actrec.pretrained.pixels import IMAGENET_MEAN, IMAGENET_STD, normalise
+from actrec.runtime.hardware import working_dtype
 
 type ModelName = Literal["addnet", "resnet3d50"]
 type Init = Literal["imagenet", "none"]

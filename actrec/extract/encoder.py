@@ -1,4 +1,4 @@
-"""One backbone with its weights, tuned for inference on one device."""
+"""One backbone with its weights, calibrated for inference on one device."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -11,16 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from actrec.downloads import fetch, weights_file
 from actrec.errors import ActrecError, is_out_of_memory
-from actrec.extract.backbones import Backbone
-from actrec.extract.tuning import precision_of, probe_pixels, tune
-from actrec.hardware import Hardware
-from actrec.pixels import normalise
-from actrec.progress import log
-from actrec.threads import side_by_side
+from actrec.extract.backbones.backbone import Backbone
+from actrec.extract.cpu.calibration import calibrate, calibration_pixels, precision_of
+from actrec.pretrained.downloads import fetch, weights_file
+from actrec.pretrained.pixels import normalise
+from actrec.pretrained.weights import MisfitError, read_state
+from actrec.runtime.hardware import Hardware
+from actrec.runtime.progress import log
+from actrec.runtime.threads import side_by_side
 from actrec.video import STEPS, Frames
-from actrec.weights import MisfitError, read_state
 
 _LEAST_CONTRAST = 5  # In levels of 255. Ordinary videos have about 50.
 
@@ -64,7 +64,7 @@ class Encoder:
         return "float32" if self._is_faint(frames) else self.precision
 
     def _is_faint(self, frames: Frames) -> bool:
-        return self.hardware.adapts and _contrast(frames) < _LEAST_CONTRAST
+        return self.hardware.auto_precision and _contrast(frames) < _LEAST_CONTRAST
 
     def __call__(self, videos: Sequence[Frames]) -> np.ndarray:
         """Float16 features, one row a video. Under `auto` precision, a nearly blank video runs in fp32."""
@@ -127,14 +127,14 @@ def _contrast(frames: Frames) -> float:
 
 
 def load_networks(encoders: Iterable[Encoder]) -> None:
-    """Each is tuned on one core, so that its features do not depend on the number of cores."""
+    """Each is calibrated on one core, so that its features do not depend on the number of cores."""
 
-    def tuned(plain: tuple[Encoder, nn.Module]) -> None:
+    def calibrated(plain: tuple[Encoder, nn.Module]) -> None:
         encoder, network = plain
         backbone = encoder.backbone
         with torch.no_grad():
-            probe = encoder.inputs(torch.from_numpy(probe_pixels(backbone.view)))
-            encoder.network = tune(network, encoder.hardware, probe, backbone.cpu_steps)
+            images = encoder.inputs(torch.from_numpy(calibration_pixels(backbone.view)))
+            encoder.network = calibrate(network, encoder.hardware, images, backbone.cpu_steps)
         encoder._precision = precision_of(encoder.network)
 
-    side_by_side(tuned, [(e, e.plain_network()) for e in encoders if e.network is None], most_cores=1)
+    side_by_side(calibrated, [(e, e.plain_network()) for e in encoders if e.network is None], most_cores=1)

@@ -8,13 +8,16 @@ from pathlib import Path
 
 from actrec.datasets import listed_ids
 from actrec.errors import ActrecError, VideoError, require_choice
-from actrec.extract.backbones import PRESETS, find_backbone
+from actrec.extract.backbones.catalogue import PRESETS, find_backbone
 from actrec.extract.backlog import Backlog
 from actrec.extract.encoder import Encoder, load_networks
 from actrec.extract.pipeline import Encoded, Job, encode_videos
 from actrec.features import Kind, Source, StoreWriter
-from actrec.hardware import Hardware, choose_hardware
-from actrec.inventory import (
+from actrec.runtime.hardware import Hardware, choose_hardware
+from actrec.runtime.memory import reusing_memory
+from actrec.runtime.progress import log, progress
+from actrec.video import DecodePool, require_decoder, scan_folder
+from actrec.video.inventory import (
     THUMBNAILS,
     decode_facts,
     describe,
@@ -23,9 +26,6 @@ from actrec.inventory import (
     named_videos,
     scan_notes,
 )
-from actrec.memory import reusing_memory
-from actrec.progress import log, progress
-from actrec.video import DecodePool, require_decoder, scan_folder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +67,7 @@ def extract_features(
     """
     start = time.perf_counter()
     hardware = choose_hardware(device, precision, shared=True)
-    team = hardware.team
+    ranks = hardware.ranks
     require_decoder(decoder)
     found, table = scan_folder(Path(videos)), Path(labels) if labels else None
     listed = set(listed_ids(found.videos, table, allow_missing=allow_missing) if table else found.videos)
@@ -79,18 +79,20 @@ def extract_features(
     }
     encoders = _encoders(preset, choices, fps, hardware)
     named = named_videos(writer.videos, found, None, None) | named
-    sources, failures = identify(named, writer.videos, team=team)
+    sources, failures = identify(named, writer.videos, ranks=ranks)
     writer.require_same_folder(sources)
 
-    backlog = Backlog(writer, encoders, named, sources, team)
+    backlog = Backlog(writer, encoders, named, sources, ranks)
     jobs = backlog.jobs(listed & sources.keys())
     # Weights that do not fit are refused here, before the store is touched.
     load_networks({encoder for _, lacking in jobs.values() for encoder in lacking})
     writer.undecoded = sources.keys() - backlog.described
-    writer.begin(backlog.sources, [e.spec for e in encoders], {e.spec: e.own_weights for e in encoders}, team)
+    writer.begin(
+        backlog.sources, [e.spec for e in encoders], {e.spec: e.own_weights for e in encoders}, ranks
+    )
 
     def own_jobs() -> dict[str, Source | str]:
-        names, outcomes = team.share(list(jobs)), dict[str, Source | str]()
+        names, outcomes = ranks.share(list(jobs)), dict[str, Source | str]()
         with reusing_memory(), progress("Extracting", len(names)) as advance:
             encoded = encode_videos(
                 [jobs[n] for n in names], pool, hardware, batch_size, decoder, [THUMBNAILS]
@@ -102,7 +104,7 @@ def extract_features(
         return outcomes
 
     def own_recordings() -> None:
-        for name, outcome in decode_facts(backlog.recordings(), pool, team, backlog.timed):
+        for name, outcome in decode_facts(backlog.recordings(), pool, ranks, backlog.timed):
             if not isinstance(outcome, str):
                 writer.add_facts(name, *outcome)
         writer.flush()
@@ -112,7 +114,7 @@ def extract_features(
         with DecodePool(hardware.decode_workers(workers)) as pool:
             while jobs:
                 _announce(jobs, hardware)
-                for name, outcome in team.merged(own_jobs).items():
+                for name, outcome in ranks.merged(own_jobs).items():
                     if isinstance(outcome, str):
                         failures[name] = outcome
                         if name not in backlog.described:  # Nothing vouches for any rows that it has.
@@ -123,7 +125,7 @@ def extract_features(
                 extracted |= {name for name, (_, lacking) in jobs.items() if lacking}
                 jobs = backlog.jobs(jobs.keys() - failures.keys())
             if backlog.recordings():
-                team.each(own_recordings)
+                ranks.each(own_recordings)
     finally:
         writer.finish(failures)
     return Extraction(

@@ -9,7 +9,7 @@ import torch
 
 from actrec.errors import VideoError
 from actrec.extract.encoder import Encoder, load_networks
-from actrec.hardware import Hardware
+from actrec.runtime.hardware import Hardware
 from actrec.video import DecodePool, Sampled, Video, View, sample_views
 
 type Job = tuple[Video, Sequence[Encoder]]

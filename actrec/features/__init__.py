@@ -4,17 +4,3 @@ from actrec.features.facts import FACTS, THUMBNAIL_SIZE, Facts
 from actrec.features.reader import FeatureStore, Stream, holds_weights, is_store
 from actrec.features.spec import Kind, Source, Spec
 from actrec.features.writer import StoreWriter
-
-__all__ = [
-    "FACTS",
-    "THUMBNAIL_SIZE",
-    "Facts",
-    "FeatureStore",
-    "Kind",
-    "Source",
-    "Spec",
-    "StoreWriter",
-    "Stream",
-    "holds_weights",
-    "is_store",
-]

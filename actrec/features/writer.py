@@ -24,11 +24,11 @@ from actrec.features.shards import (
 )
 from actrec.features.spec import CATALOGUE, FAILURES, SPEC, WEIGHTS, Catalogue, Source, Spec
 from actrec.files import is_record, publish_copy, require_empty, sweep, write_record
-from actrec.progress import log
+from actrec.runtime.progress import log
 from actrec.segments import file_hash, recording_of, without_reading
 
 if TYPE_CHECKING:
-    from actrec.team import Team
+    from actrec.runtime.process_group import ProcessGroup
 
 SHARD_VIDEOS = 256
 SHARD_SECONDS = 60
@@ -72,11 +72,13 @@ class StoreWriter:
         self.videos[video_id] = source
         self.undecoded.discard(video_id)
 
-    def stored(self, layout: Layout, team: Team) -> list[StoredRow]:
+    def stored(self, layout: Layout, ranks: ProcessGroup) -> list[StoredRow]:
         """The sound rows, the oldest first. Each rank checks a share of the shards."""
         folder = self.path / layout.key
-        shards = team.once(lambda: [path.name for path in find_shards(folder)])
-        rows = team.merged(lambda: {name: _sound_rows(folder / name, layout) for name in team.share(shards)})
+        shards = ranks.once(lambda: [path.name for path in find_shards(folder)])
+        rows = ranks.merged(
+            lambda: {name: _sound_rows(folder / name, layout) for name in ranks.share(shards)}
+        )
         return [row for name in shards for row in rows[name]]
 
     def require_same_folder(self, videos: Mapping[str, Source]) -> None:
@@ -101,11 +103,11 @@ class StoreWriter:
         videos: Mapping[str, Source],
         specs: Sequence[Spec],
         weights: Mapping[Spec, Path | None] | None = None,
-        team: Team | None = None,
+        ranks: ProcessGroup | None = None,
     ) -> None:
         """Make these the current videos, which hides the rows of all others, and these the latest streams.
 
-        The store keeps a copy of `weights`. Of a team, only the leader writes anything but shards.
+        The store keeps a copy of `weights`. Of a ranks, only the leader writes anything but shards.
         """
         current = {without_reading(source.content_hash) for source in videos.values()}
         hidden = sum(without_reading(s.content_hash) not in current for s in self.videos.values())
@@ -123,8 +125,8 @@ class StoreWriter:
                     publish_copy(own, copy)
             sweep(self.path)
 
-        team.once(write) if team else write()
-        self._leads, self._flushed_at = not team or team.leads, time.monotonic()
+        ranks.once(write) if ranks else write()
+        self._leads, self._flushed_at = not ranks or ranks.leads, time.monotonic()
 
     def add(
         self, spec: Spec, video_id: str, values: np.ndarray, damaged_frames: int = 0, precision: str = ""

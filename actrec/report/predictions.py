@@ -8,13 +8,13 @@ from actrec.files import to_json
 from actrec.report.tables import csv_line
 
 if TYPE_CHECKING:
-    from actrec.classifier import Prediction
-    from actrec.timelines import Timeline
+    from actrec.inference.classifier import Prediction
+    from actrec.timelines.windows import Timeline
 
 
 def heading(form: str, *, timeline: bool) -> Iterator[str]:
     if form == "csv":
-        yield csv_line(["path", *["start", "end"] * timeline, "label", "probability"])
+        yield csv_line(["path", *(["start", "end"] if timeline else []), "label", "probability"])
     elif form == "vtt":
         yield "WEBVTT"
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 
-from actrec.progress import clock
+from actrec.runtime.progress import clock
 
 if TYPE_CHECKING:
-    from actrec.evaluation import Evaluation
     from actrec.extract.job import Extraction
     from actrec.features.inspection import StoreSummary
+    from actrec.inference.evaluation import Evaluation
     from actrec.training.metrics import Metrics
 
 NO_VALIDATION = "no videos were held out for it"
@@ -29,10 +29,12 @@ def store_lines(summary: StoreSummary) -> Iterator[str]:
     yield f"{summary.videos} videos"
     for stream in summary.streams:
         facts = [stream.spec.kind, "x".join(map(str, stream.spec.shape)), f"{stream.videos} videos"]
-        facts += [f"{stream.missing} missing"] * bool(stream.missing)
-        facts += [f"{stream.hidden_rows} hidden"] * bool(stream.hidden_rows)
+        counts = {"missing": stream.missing, "hidden": stream.hidden_rows}
+        facts += [f"{count} {state}" for state, count in counts.items() if count]
         facts += [f"{count} in {precision}" for precision, count in stream.precisions.items()]
-        facts += [decimal(stream.bytes)] + ["latest"] * stream.latest
+        facts.append(decimal(stream.bytes))
+        if stream.latest:
+            facts.append("latest")
         yield f"{stream.name}: {', '.join(facts)}"
     if summary.without_thumbnails:
         yield f"{summary.without_thumbnails} videos have no thumbnails. `actrec extract` adds them."
@@ -44,7 +46,7 @@ def store_lines(summary: StoreSummary) -> Iterator[str]:
 
 
 def training_lines(metrics: Metrics) -> Iterator[str]:
-    then = ", which were then trained on too" * metrics.training.refitted
+    then = ", which were then trained on too" if metrics.training.refitted else ""
     yield f"Validation: {metrics.val or NO_VALIDATION}{then}"
     yield f"Test: {metrics.test or 'not scored'}"
     yield from caveats(metrics)

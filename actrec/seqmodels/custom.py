@@ -9,13 +9,13 @@ from torch.utils.data import Dataset
 
 from actrec.errors import require_choice
 from actrec.features import FeatureStore
-from actrec.hardware import choose_hardware
-from actrec.seqmodels.data import StoredVideos, choose_streams, split_store
+from actrec.runtime.hardware import choose_hardware
 from actrec.seqmodels.models import ModelName, SequenceClassifier
 from actrec.seqmodels.recipes import seq_recipe
 from actrec.seqmodels.statistics import fit_scales
 from actrec.training.metrics import class_numbers
 from actrec.training.recipe import overridden
+from actrec.training.stored import StoredVideos, choose_streams, split_store
 
 _ARGUMENTS = {"appearance": "cubes", "motion": "motion"}
 

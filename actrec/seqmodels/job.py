@@ -6,10 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from actrec.features import FeatureStore
-from actrec.hardware import choose_hardware, seeded
-from actrec.progress import log
 from actrec.report.run_page import write_run_report
-from actrec.seqmodels.data import StoredVideos, choose_streams, rows_sha256, split_store
+from actrec.runtime.hardware import choose_hardware, seeded
+from actrec.runtime.progress import log
 from actrec.seqmodels.models import ModelName, SequenceClassifier
 from actrec.seqmodels.probe import fit_probe
 from actrec.seqmodels.recipes import seq_recipe
@@ -22,6 +21,7 @@ from actrec.training.recipe import overridden
 from actrec.training.runs import Run
 from actrec.training.scoring import Videos
 from actrec.training.stages import complete
+from actrec.training.stored import StoredVideos, choose_streams, rows_sha256, split_store
 
 
 def train_seq(
@@ -113,5 +113,5 @@ def train_seq(
         hardware=hardware,
         test=test,
     )
-    hardware.team.once(lambda: write_run_report(run.folder, plan, metrics))
+    hardware.ranks.once(lambda: write_run_report(run.folder, plan, metrics))
     return metrics

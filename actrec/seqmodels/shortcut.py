@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from actrec.hardware import working_dtype
+from actrec.runtime.hardware import working_dtype
 
 _DIRECTIONS = 64
 

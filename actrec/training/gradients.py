@@ -8,8 +8,8 @@ from torch.nn import functional as F
 from torch.nn.parallel import DistributedDataParallel
 
 from actrec.errors import is_out_of_memory
-from actrec.hardware import Hardware
-from actrec.progress import log
+from actrec.runtime.hardware import Hardware
+from actrec.runtime.progress import log
 from actrec.training.scoring import Inputs, rows_of
 
 _WARM_UP_STEPS = 3
@@ -23,7 +23,7 @@ class Gradients:
     ) -> None:
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
         self._hardware, self._label_smoothing = hardware, label_smoothing
-        self._alone = hardware.team.size == 1
+        self._alone = hardware.ranks.size == 1
         self._model = model if self._alone else DistributedDataParallel(model)
         self._captures = capturable and self._alone and hardware.device.type == "cuda"
         self._graphs: dict[int, _Graph] = {}
@@ -33,7 +33,7 @@ class Gradients:
         """`whole_batch` counts the videos of all ranks. A label of -1 only keeps a rank in step."""
         while True:
             try:
-                return self._attempt(inputs, labels, self._hardware.team.size / whole_batch)
+                return self._attempt(inputs, labels, self._hardware.ranks.size / whole_batch)
             except RuntimeError as error:
                 can_shrink = self._captures or (self._alone and self._pieces < len(labels))
                 if not (can_shrink and is_out_of_memory(error)):

@@ -5,7 +5,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from actrec.datasets import Example, source_of, stem_of
-from actrec.datasets.identity import Fingerprint, copy_sets
+from actrec.datasets.copies.identity import Fingerprint, copy_sets
 from actrec.features import FeatureStore
 from actrec.segments import file_hash, recording_of, with_recordings, without_reading
 from actrec.training.plan import Origin, Plan

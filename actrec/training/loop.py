@@ -17,9 +17,9 @@ import torch
 from torch import nn
 
 from actrec.errors import ActrecError
-from actrec.hardware import Hardware, derived_seed, seeded
-from actrec.memory import reusing_memory
-from actrec.progress import log, progress
+from actrec.runtime.hardware import Hardware, derived_seed, seeded
+from actrec.runtime.memory import reusing_memory
+from actrec.runtime.progress import log, progress
 from actrec.training.board import board
 from actrec.training.gradients import Gradients
 from actrec.training.metrics import Epoch, Training
@@ -48,14 +48,16 @@ def fit(
     """
     trainer = _Trainer(model, train, recipe, seed, hardware, checkpoint, capturable)
     state = trainer.state
-    if hardware.team.once(checkpoint.exists):
+    if hardware.ranks.once(checkpoint.exists):
         state.restore(checkpoint)
-        log.info("Resuming at step %d of epoch %d", state.underway.steps + 1, len(state.history) + 1)
+        log.info("Resuming at step %d of epoch %d", state.current_epoch.steps + 1, len(state.history) + 1)
     first = len(state.history)
-    left = (recipe.epochs - first) * len(train.labels) - sum(map(len, trainer.rows()[: state.underway.steps]))
+    left = (recipe.epochs - first) * len(train.labels) - sum(
+        map(len, trainer.rows()[: state.current_epoch.steps])
+    )
     with (
         progress("Training", left) as advance,
-        board(logs if hardware.team.leads else None, first) as plot,
+        board(logs if hardware.ranks.leads else None, first) as plot,
         ExitStack() as after_first_step,
     ):
         # What the first step sets up for good would otherwise lie scattered through the memory that is kept.
@@ -80,7 +82,7 @@ def fit(
             log.info("%s (%.1f s, %.1f waiting for data)", line, epoch.seconds, epoch.data_wait_seconds)
             state.record(epoch)
             plot(number, epoch)
-    if recipe.refit_share and hardware.team.leads:  # A refit that is resumed starts from here.
+    if recipe.refit_share and hardware.ranks.leads:  # A refit that is resumed starts from here.
         state.save(checkpoint)
     model.load_state_dict(state.best)
     return Training(epochs=tuple(state.history), chosen_epoch=best_epoch(state.history))
@@ -113,32 +115,32 @@ class _Trainer:
         return np.array_split(order, math.ceil(count / self.recipe.batch_size))
 
     def train_epoch(self, advance: Callable[[int], None]) -> Epoch:
-        team, now, rows, seed = self.hardware.team, self.state.underway, self.rows(), self._epoch_seed
+        ranks, now, rows, seed = self.hardware.ranks, self.state.current_epoch, self.rows(), self._epoch_seed
         now.totals = now.totals.to(self.hardware.device)
         coming = rows[now.steps :]
         # A rank with no video of its own in a batch still has to take part in the sum of the gradients.
-        own = [team.share(batch) if team.rank < len(batch) else batch[:1] for batch in coming]
+        own = [ranks.share(batch) if ranks.rank < len(batch) else batch[:1] for batch in coming]
         self.model.train()
         ready = time.perf_counter()
         for batch, share, inputs in zip(coming, own, self.train.batches(own, seed), strict=False):
             now.data_wait_seconds += time.perf_counter() - ready
-            labels = self.train.labels[share] if team.rank < len(batch) else np.array([-1])
-            with seeded(self.hardware, seed, now.steps + 1, team.rank):
+            labels = self.train.labels[share] if ranks.rank < len(batch) else np.array([-1])
+            with seeded(self.hardware, seed, now.steps + 1, ranks.rank):
                 totals = self.gradients(inputs, self.hardware.send(torch.from_numpy(labels)), len(batch))
             self._update(self.recipe.rate(len(self.state.history), (now.steps + 0.5) / len(rows)))
-            now.totals += team.total(totals)
+            now.totals += ranks.total(totals)
             now.steps += 1
             if now.steps % _STEPS_BETWEEN_CHECKS == 1:  # Reading a value makes an accelerator wait.
                 self._require_finite()
             advance(len(batch))
             now.seconds += time.perf_counter() - ready
-            if team.leads and self.state.save_is_due:
+            if ranks.leads and self.state.save_is_due:
                 self._require_finite(*self.model.state_dict().values())
                 self.state.save(self.checkpoint)
             ready = time.perf_counter()
-        for name, statistic in self.model.named_buffers() if team.size > 1 else ():
+        for name, statistic in self.model.named_buffers() if ranks.size > 1 else ():
             if name.endswith(("running_mean", "running_var")):  # They differ by each rank's last batch.
-                team.total(statistic).div_(team.size)
+                ranks.total(statistic).div_(ranks.size)
         self._require_finite(*self.model.state_dict().values())
         loss, top1 = (now.totals / len(self.train.labels)).tolist()
         seconds = now.seconds + time.perf_counter() - ready
@@ -156,7 +158,7 @@ class _Trainer:
         optimizer.zero_grad()
 
     def _require_finite(self, *weights: torch.Tensor) -> None:
-        sums = [tensor.sum().float() for tensor in (self.state.underway.totals, *weights)]
+        sums = [tensor.sum().float() for tensor in (self.state.current_epoch.totals, *weights)]
         if not torch.stack(sums).isfinite().all():
             raise ActrecError(
                 f"The loss stopped being finite in epoch {len(self.state.history) + 1}; the last good "

@@ -13,13 +13,13 @@ import psutil
 import safetensors.torch
 from torch import nn
 
-from actrec.datasets.identity import Fingerprint, read_fingerprints, write_fingerprints
+from actrec.datasets.copies.identity import Fingerprint, read_fingerprints, write_fingerprints
 from actrec.errors import ActrecError
 from actrec.features import Spec, Stream, holds_weights
 from actrec.files import is_record, publish_link, publishing, read_record, require_empty, sweep, write_record
+from actrec.pretrained.weights import MisfitError, State, read_state, require_fit
 from actrec.training.metrics import Metrics
 from actrec.training.plan import FORMAT, Plan, differences
-from actrec.weights import MisfitError, State, read_state, require_fit
 
 PLAN = "run.json"
 _PLAN_KEYS = "format", "config", "recipe", "classes", "train", "val", "test"

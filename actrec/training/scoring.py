@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from actrec.errors import ActrecError, is_out_of_memory
-from actrec.hardware import Hardware
-from actrec.memory import reusing_memory
-from actrec.progress import progress
+from actrec.runtime.hardware import Hardware
+from actrec.runtime.memory import reusing_memory
+from actrec.runtime.progress import progress
 from actrec.training.metrics import Scores, score
 
 type Inputs = tuple[Tensor | None, ...]
@@ -67,7 +67,7 @@ def score_model(
     model: nn.Module, videos: Videos, hardware: Hardware, groups: Sequence[int] | None = None
 ) -> Scores:
     def own_rows() -> dict[int, np.ndarray]:
-        batches = hardware.team.share(in_order(videos))
+        batches = hardware.ranks.share(in_order(videos))
         outputs: dict[int, np.ndarray] = {}
         with progress("Scoring", sum(map(len, batches))) as advance:
             for batch, inputs in zip(batches, videos.batches(batches), strict=False):
@@ -75,7 +75,7 @@ def score_model(
                 advance(len(batch))
         return outputs
 
-    rows = hardware.team.merged(own_rows)
+    rows = hardware.ranks.merged(own_rows)
     return score(
         np.stack([rows[row] for row in range(len(videos.labels))]), videos.labels, videos.ids, groups
     )

@@ -9,12 +9,12 @@ from typing import Any
 from torch import nn
 
 from actrec.datasets import Example, Split, cluster_numbers
-from actrec.datasets.identity import Fingerprint
+from actrec.datasets.copies.identity import Fingerprint
 from actrec.errors import ActrecError
 from actrec.features import Stream
 from actrec.files import read_record, write_record
-from actrec.hardware import Hardware
-from actrec.progress import log
+from actrec.runtime.hardware import Hardware
+from actrec.runtime.progress import log
 from actrec.segments import with_recordings
 from actrec.training.leaks import unchecked
 from actrec.training.metrics import Metrics, Scores, Training, class_numbers
@@ -45,7 +45,7 @@ def complete[Data: Videos](
     test: bool,
 ) -> Metrics:
     """Do what is left of the run. Test videos are first read after the weights are final, and once."""
-    team, seen = hardware.team, parts.train + parts.val
+    ranks, seen = hardware.ranks, parts.train + parts.val
     notes = parts.notes + unchecked(seen + parts.test, fingerprints)
 
     def train() -> None:
@@ -57,22 +57,22 @@ def complete[Data: Videos](
             refit(load(seen), training)
             training = replace(training, refitted=True)
         known = (fingerprints[name] for name in with_recordings(e.id for e in seen) if name in fingerprints)
-        team.once(lambda: run.publish(model, Metrics(val=scores, training=training), known))
+        ranks.once(lambda: run.publish(model, Metrics(val=scores, training=training), known))
 
     try:
-        has_labels = team.once(lambda: run.claim(plan, streams, labels))
+        has_labels = ranks.once(lambda: run.claim(plan, streams, labels))
         _announce(parts, notes, hardware)
-        if team.once(run.metrics.exists):
+        if ranks.once(run.metrics.exists):
             log.info("%s is already trained", run.folder)
         else:
             train()
     finally:
         run.release()
-    team.once(run.drop_checkpoints)
+    ranks.once(run.drop_checkpoints)
     model.load_state_dict(run.read_weights(model))
     tested = {example.label for example in parts.test}
     metrics = replace(
-        team.once(lambda: read_record(run.metrics, Metrics)),
+        ranks.once(lambda: read_record(run.metrics, Metrics)),
         missing_videos=parts.missing,
         duplicates_across_split=parts.duplicates_across,
         shared_groups_across_split=parts.shared_groups_across,
@@ -91,7 +91,7 @@ def complete[Data: Videos](
                 "Give --out a new folder, or score that run with `actrec evaluate`."
             )
         metrics = replace(metrics, test=now)
-    team.once(lambda: write_record(run.metrics, metrics))
+    ranks.once(lambda: write_record(run.metrics, metrics))
     return metrics
 
 

@@ -18,7 +18,7 @@ _CHECKPOINT_TIME_SHARE = 0.02
 
 
 @dataclass
-class Underway:
+class EpochProgress:
     """The unfinished epoch. `totals` are its summed loss and its count of right answers."""
 
     steps: int = 0
@@ -41,12 +41,12 @@ class TrainingState:
         self.model, self.optimizer, self.scaler = model, optimizer, scaler
         self.history: list[Epoch] = []
         self.best: dict[str, Tensor] = {}
-        self.underway = Underway()
+        self.current_epoch = EpochProgress()
         self._save_at = time.monotonic() + CHECKPOINT_EVERY_S
 
     def record(self, epoch: Epoch) -> None:
         self.history.append(epoch)
-        self.underway = Underway()
+        self.current_epoch = EpochProgress()
         if best_epoch(self.history) == len(self.history):
             self.best = {name: value.clone() for name, value in self.model.state_dict().items()}
 
@@ -62,7 +62,7 @@ class TrainingState:
             "scaler": self.scaler.state_dict(),
             "history": [asdict(epoch) for epoch in self.history],
             "best": self.best,
-            "underway": vars(self.underway),
+            "underway": vars(self.current_epoch),  # The key is part of the run format.
         }
         with publishing(path) as file:
             torch.save(state, file)
@@ -80,7 +80,7 @@ class TrainingState:
             self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["optimizer"]})
             self.scaler.load_state_dict(state["scaler"] or self.scaler.state_dict())
             self.history, self.best = [Epoch(**epoch) for epoch in state["history"]], state["best"]
-            self.underway = Underway(**state["underway"])
+            self.current_epoch = EpochProgress(**state["underway"])
         except Exception as error:  # Damage makes the unpickler raise almost anything.
             if is_out_of_memory(error):
                 raise

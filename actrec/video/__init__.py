@@ -17,28 +17,3 @@ from actrec.video.reading import duration_s, read_clips, read_frames
 from actrec.video.sampling import STEPS
 from actrec.video.source import RULES
 from actrec.video.views import Frames, Sampled, View, sample_views
-
-__all__ = [
-    "DEFAULT_FPS",
-    "RULES",
-    "STEPS",
-    "DecodePool",
-    "Found",
-    "Frames",
-    "Sampled",
-    "Video",
-    "View",
-    "content_hash",
-    "duration_s",
-    "find_videos",
-    "paths_of",
-    "quick_stamp",
-    "read_clips",
-    "read_frames",
-    "require_decoder",
-    "require_rate",
-    "sample_views",
-    "scan_folder",
-    "split_path",
-    "stamp",
-]

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from actrec.errors import ActrecError, VideoError
-from actrec.segments import Span, fragment_of, recording_of, span_of
-from actrec.suffixes import VIDEO_SUFFIXES
+from actrec.segments import VIDEO_SUFFIXES, Span, fragment_of, recording_of, span_of
 
 _LITTER = frozenset({
     "__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found",

@@ -13,7 +13,7 @@ from actrec.densenet3d.inflation import imagenet_weights, inflate
 from actrec.densenet3d.layers import Conv3x3x3
 from actrec.densenet3d.network import ClipClassifier
 from actrec.densenet3d.recipes import clip_config
-from actrec.pixels import IMAGENET_MEAN, IMAGENET_STD
+from actrec.pretrained.pixels import IMAGENET_MEAN, IMAGENET_STD
 from tests.tiny import cosine
 
 ATTENTIONS = ["series", "parallel", "channel", "spatial", "none"]

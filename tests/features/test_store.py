@@ -17,7 +17,7 @@ import actrec
 from actrec import ActrecError, FeatureStore
 from actrec.features import StoreWriter
 from actrec.features import writer as writing
-from actrec.team import Team
+from actrec.runtime.process_group import ProcessGroup
 from tests.tiny import source_of, spec_of, write_store
 
 SPEC = spec_of("clips", (16, 3))
@@ -38,7 +38,7 @@ def shards(store):
 
 
 def stored_hashes(writer):
-    return {row.content_hash for row in writer.stored(SPEC, Team())}
+    return {row.content_hash for row in writer.stored(SPEC, ProcessGroup())}
 
 
 @given(st.lists(st.dictionaries(st.text(min_size=1, max_size=4), st.integers(0, 5), max_size=5), max_size=4))

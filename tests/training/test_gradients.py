@@ -4,7 +4,7 @@ import torch
 
 import actrec
 from actrec.extract.encoder import Encoder
-from actrec.hardware import choose_hardware
+from actrec.runtime.hardware import choose_hardware
 from actrec.training.gradients import Gradients
 from actrec.training.recipe import Recipe
 from actrec.training.scoring import probabilities

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import actrec
-from actrec.datasets.identity import Fingerprint, copy_sets
+from actrec.datasets.copies.identity import Fingerprint, copy_sets
 from tests.synth import write_video
 from tests.tiny import call
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from actrec.hardware import choose_hardware
+from actrec.runtime.hardware import choose_hardware
 from actrec.training.loop import fit
 from actrec.training.metrics import Epoch, score, standard_error
 from actrec.training.recipe import Recipe

@@ -1,0 +1,1 @@
+"""Finding near-copies among videos, from their thumbnails."""

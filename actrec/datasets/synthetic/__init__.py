@@ -1,0 +1,1 @@
+"""Labelled videos that actrec draws itself."""

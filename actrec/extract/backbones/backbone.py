@@ -1,0 +1,58 @@
+"""What describes a backbone: its weights, the frames that it sees, their normalisation and the tap."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from torch import nn
+
+from actrec.features import Kind, Spec
+from actrec.pretrained.pixels import IMAGENET_MEAN, IMAGENET_STD
+from actrec.pretrained.weights import State
+from actrec.video import STEPS, View, require_rate
+
+GRID = 7
+_FRAMES_224 = View(size=224, crop=False, clip_length=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backbone:
+    name: str
+    kind: Kind
+    build: Callable[[State], nn.Module]
+    """Gives a network from (N, 3, H, W) frames or (N, 3, L, H, W) clips to a row for each."""
+    tap: str
+    step_shape: tuple[int, ...]
+    cpu_steps: int
+    """Steps a forward pass on a CPU: few enough for the activations to stay in the cache."""
+    source: str | None = None
+    """The weights' repository on the hub, or their URL. Without one, `obtain` says where to get them."""
+    obtain: str = ""
+    view: View = _FRAMES_224
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
+
+    def at(self, fps: float | None) -> Self:
+        """With its clips' frames taken at this rate. A backbone of single frames has no use for one."""
+        if fps is None or self.view.clip_length == 1:
+            return self
+        require_rate("--fps", fps)
+        return replace(self, view=replace(self.view, fps=float(fps)))
+
+    def spec(self, weights_sha256: str) -> Spec:
+        length = self.view.clip_length
+        return Spec(
+            name=self.name,
+            kind=self.kind,
+            shape=(STEPS, *self.step_shape),
+            weights_sha256=weights_sha256,
+            tap=self.tap,
+            preprocessing=f"{self.view.resize}; RGB 0-255 minus {self.mean}, over {self.std}",
+            sampling=f"{STEPS} segment centres" if length == 1 else f"{STEPS} even clips of {length} frames",
+            fps=self.view.fps,
+        )
+
+
+def in_levels(*shares: float) -> tuple[float, ...]:
+    """From the range 0 to 1 to that of 0 to 255."""
+    return tuple(round(255 * share, 4) for share in shares)

@@ -1,0 +1,38 @@
+"""GoogLeNet, as torchvision builds it."""
+
+from torch import nn
+
+from actrec.extract.backbones.adapting import (
+    LAST_MAP,
+    TORCHVISION,
+    Cubes,
+    fold_batch_norms,
+    headless,
+    without,
+)
+from actrec.extract.backbones.backbone import GRID, Backbone, in_levels
+from actrec.pretrained.weights import State, build_with
+
+
+def _build(state: State) -> nn.Module:
+    from torchvision.models import GoogLeNet
+
+    net = build_with(
+        lambda: headless(GoogLeNet(aux_logits=False, init_weights=False), "fc"),
+        without(state, "aux1.", "aux2.", "fc."),
+    )
+    layers = dict(net.named_children())
+    return fold_batch_norms(nn.Sequential(*list(layers.values())[: list(layers).index("avgpool")], Cubes()))
+
+
+GOOGLENET = Backbone(
+    name="googlenet",
+    kind="appearance",
+    build=_build,
+    tap=LAST_MAP,
+    step_shape=(GRID, GRID, 1024),
+    cpu_steps=8,
+    source=f"{TORCHVISION}googlenet-1378be20.pth",
+    mean=in_levels(0.5, 0.5, 0.5),
+    std=in_levels(0.5, 0.5, 0.5),
+)

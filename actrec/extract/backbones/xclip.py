@@ -1,0 +1,114 @@
+"""The video tower of X-CLIP (Ni et al., ECCV 2022): a ViT-B/32 whose frames send each other a message.
+
+Axes: N frames, P tokens, C channels.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from actrec.extract.backbones.backbone import Backbone
+from actrec.extract.backbones.layers import Layer, Precision
+from actrec.pretrained.weights import Checkpoint
+from actrec.video import STEPS
+
+_WIDTH = 768
+_HEADS = 12
+_DEPTH = 12
+_PATCH = 32
+_TOKENS = 50
+_QUICK_GELU = 1.702  # CLIP's activation is swish(1.702 x) / 1.702.
+
+
+def _affine(checkpoint: Checkpoint, name: str, *shape: int) -> tuple[Tensor, Tensor]:
+    shape = shape or (_WIDTH, _WIDTH)
+    return checkpoint.take(f"{name}.weight", *shape), checkpoint.take(f"{name}.bias", shape[0])
+
+
+def _norm(checkpoint: Checkpoint, name: str) -> nn.LayerNorm:
+    norm = nn.LayerNorm(_WIDTH)
+    norm.weight.data, norm.bias.data = _affine(checkpoint, name, _WIDTH)
+    return norm
+
+
+class _Attention(nn.Module):
+    def __init__(self, checkpoint: Checkpoint, name: str, norm: str, lowest: Precision) -> None:
+        super().__init__()
+        weights, biases = zip(*(_affine(checkpoint, f"{name}.{part}_proj") for part in "qkv"), strict=True)
+        self.norm = _norm(checkpoint, norm)
+        self.project = Layer(torch.cat(weights), torch.cat(biases), lowest=lowest)
+        self.out = Layer(*_affine(checkpoint, f"{name}.out_proj"), lowest=lowest)
+
+    def forward(self, x_NPC: Tensor, kept: int) -> Tensor:
+        """The first `kept` tokens, with what they see in all tokens added."""
+        heads = self.project(self.norm(x_NPC)).unflatten(-1, (3, _HEADS, -1))
+        query, key, value = heads.permute(2, 0, 3, 1, 4)
+        if x_NPC.is_cpu:  # Its fused kernel is slower for so few tokens.
+            seen = (query[:, :, :kept] @ key.mT).div_(key.shape[-1] ** 0.5).softmax(-1) @ value
+        else:
+            seen = F.scaled_dot_product_attention(query[:, :, :kept], key, value)
+        return self.out(seen.transpose(1, 2).flatten(2), x_NPC[:, :kept])
+
+
+class _Block(nn.Module):
+    def __init__(self, checkpoint: Checkpoint, number: int) -> None:
+        super().__init__()
+        name = f"encoder.layers.{number}"
+        self.kept = 1 if number == _DEPTH - 1 else _TOKENS  # The tap reads only the class token.
+        self.message = Layer(*_affine(checkpoint, f"{name}.message_fc"))
+        self.exchange = _Attention(checkpoint, f"{name}.message_attn", f"{name}.message_ln", "half")
+        self.attention = _Attention(checkpoint, f"{name}.self_attn", f"{name}.layer_norm1", "int8")
+        self.norm = _norm(checkpoint, f"{name}.layer_norm2")
+        weight, bias = _affine(checkpoint, f"{name}.mlp.fc1", 4 * _WIDTH, _WIDTH)
+        # A few huge values, in the early blocks' input and in every block's hidden layer, rule out int8.
+        lowest: Precision = "int8" if number >= _DEPTH // 2 else "half"
+        self.widen = Layer(weight * _QUICK_GELU, bias * _QUICK_GELU, "swish", lowest=lowest)
+        weight, bias = _affine(checkpoint, f"{name}.mlp.fc2", _WIDTH, 4 * _WIDTH)
+        self.narrow = Layer(weight / _QUICK_GELU, bias)
+
+    def forward(self, x_NPC: Tensor, clip_length: int) -> Tensor:
+        messages = self.message(x_NPC[:, 0].unflatten(0, (-1, clip_length)))
+        messages = self.exchange(messages, clip_length).flatten(0, 1)
+        x_NPC = self.attention(torch.cat([x_NPC, messages[:, None]], 1), self.kept)
+        return self.narrow(self.widen(self.norm(x_NPC)), x_NPC)
+
+
+class XClip(nn.Module):
+    """The tower takes 8 frames, so it sees a video's even and odd frames as two clips."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__()
+        checkpoint = checkpoint.under("vision_model.")
+        patches = checkpoint.take("embeddings.patch_embedding.weight", _WIDTH, 3, _PATCH, _PATCH)
+        places = checkpoint.take("embeddings.position_embedding.weight", _TOKENS, _WIDTH)
+        # In bf16, the little contrast of a dark video would be lost beside its distance from the mean.
+        self.embed = Layer(patches.movedim(1, -1).flatten(1), torch.zeros(_WIDTH), lowest="fp32")
+        self.first = nn.Parameter(places[:1] + checkpoint.take("embeddings.class_embedding", _WIDTH))
+        self.places = nn.Parameter(places[1:])
+        self.before = _norm(checkpoint, "pre_layernorm")
+        self.blocks = nn.ModuleList(_Block(checkpoint, number) for number in range(_DEPTH))
+        self.after = _norm(checkpoint, "post_layernorm")
+        checkpoint.finish(unused=("embeddings.position_ids",))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        count = frames.shape[0]
+        # Fewer frames than a video has, as in calibration, make two shorter clips.
+        length = STEPS // 2 if torch.compiler.is_exporting() else min(STEPS, count) // 2
+        clips = frames.movedim(1, -1).unflatten(0, (-1, length, 2)).transpose(1, 2).flatten(0, 2)
+        patches = clips.unflatten(2, (-1, _PATCH)).unflatten(1, (-1, _PATCH)).transpose(2, 3)
+        x_NPC = (self.embed(patches.flatten(3).flatten(1, 2)) + self.places).to(self.places.dtype)
+        x_NPC = self.before(torch.cat([self.first.expand(count, -1, -1), x_NPC], 1))
+        for block in self.blocks:
+            x_NPC = block(x_NPC, length)
+        return self.after(x_NPC[:, 0]).unflatten(0, (-1, 2, length)).transpose(1, 2).flatten(0, 2)
+
+
+XCLIP = Backbone(
+    name="xclip",
+    kind="motion",
+    build=lambda state: XClip(Checkpoint(state)),
+    tap="pooled output of each frame; even and odd frames as two clips",
+    step_shape=(768,),
+    cpu_steps=STEPS,
+    source="microsoft/xclip-base-patch32",
+)

@@ -1,0 +1,131 @@
+"""Fitting a network to the hardware: its precision, its layout and, on an x86 CPU, its kernels."""
+
+from contextlib import ExitStack
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from actrec.extract.backbones.layers import Layer
+from actrec.extract.cpu.kernels import CalibrationStats, Int8, Packed
+from actrec.extract.cpu.trials import Plain, Timed, Trials
+from actrec.runtime.hardware import Hardware
+from actrec.video import View
+
+_LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
+# A video's features must stay within 0.995 of fp32. On real weights, the worst videos had up to three times
+# the calibration error in a network of one precision, and twice in one that keeps some layers in fp32.
+_LEAST_COSINE_WHOLE = 0.9985
+_LEAST_COSINE = 0.9972
+
+
+def calibration_pixels(view: View) -> np.ndarray:
+    """Four frames or two clips, (N, L, H, W, 3), of overlapping ellipses with the spread of sizes that things
+    in photographs have. Drawn pictures make a video's features independent of the videos before it."""
+    rng, length = np.random.default_rng(0), view.clip_length
+    rows, columns = np.ogrid[: view.size + length, : view.size + length]
+    pictures = np.zeros((4 if length == 1 else 2, rows.size, columns.size, 3), np.uint8)
+    for picture in pictures:
+        for radius in np.sort(view.size / 112 / np.hypot(rng.random(200), 0.01))[::-1]:
+            (row, column), stretch = rng.random(2) * rows.size, rng.uniform(0.3, 3)
+            inside = ((rows - row) * stretch) ** 2 < radius**2 - ((columns - column) / stretch) ** 2
+            picture[inside] = np.clip(rng.uniform(0, 255) + rng.normal(0, 40, 3), 0, 255)
+    pictures[-1] //= 8  # A dark scene is the hardest.
+    return np.stack([pictures[:, t : t + view.size, t : t + view.size] for t in range(length)], 1)
+
+
+def calibrate(network: nn.Module, hardware: Hardware, images: Tensor, steps: int) -> nn.Module:
+    """Change an fp32 network in place. It will be given `steps` fp32 inputs like `images`'s at a time."""
+    layers = {name: module for name, module in network.named_modules() if isinstance(module, Layer)}
+    if not layers:
+        return _whole(network, hardware, images.chunk(2)[1])
+    if not hardware.has_kernels:
+        return _cast(network, hardware)
+    observed, held_out = images.chunk(2)
+    stats, exact = _observe(network, layers, observed, steps), network(held_out)
+    if not exact.isfinite().all():  # A fused ReLU could turn what is no number into zero, and hide it.
+        return _cast(network, hardware)
+
+    trials = Trials()
+
+    def fit(name: str, *, int8: bool) -> None:
+        kernel = trials.best(layers[name], stats[name], _dtype(layers[name], hardware), int8=int8)
+        network.set_submodule(name, kernel)
+
+    for name, layer in layers.items():
+        fit(name, int8=layer.lowest == "int8" and hardware.int8)
+    in_int8 = [name for name in layers if isinstance(network.get_submodule(name), Int8)]
+    _cast(network, hardware)
+    leaving = 1  # The earlier a layer is, the more its errors grow.
+    while in_int8 and not _cosine(network(held_out), exact) >= _LEAST_COSINE:
+        for name in in_int8[:leaving]:
+            fit(name, int8=False)
+        in_int8, leaving = in_int8[leaving:], 3 * leaving
+    return network
+
+
+def precision_of(network: nn.Module) -> str:
+    """The coarsest type to which any of its layers rounds."""
+    if any(isinstance(module, Int8) for module in network.modules()):
+        return "int8"
+    packed = (module for module in network.modules() if isinstance(module, Packed | Plain))
+    dtypes = {part.dtype for part in (*packed, *network.parameters()) if part.dtype.is_floating_point}
+    return str(min(dtypes, key=lambda dtype: dtype.itemsize, default=torch.float32)).removeprefix("torch.")
+
+
+def _dtype(module: nn.Module, hardware: Hardware) -> torch.dtype:
+    return torch.float32 if isinstance(module, Layer) and module.lowest == "fp32" else hardware.dtype
+
+
+def _whole(network: nn.Module, hardware: Hardware, inputs: Tensor) -> nn.Module:
+    """Another library's network has one precision: the hardware's, or fp32 if that strays or is slow."""
+    if hardware.dtype != torch.float32:
+        low = _cast(deepcopy(network), hardware)
+        low.register_forward_pre_hook(lambda _, given: given[0].to(hardware.dtype))
+        if not hardware.auto_precision:
+            return low
+        ours, plain = Timed(low, hardware.send(inputs)), Timed(network, inputs)
+        close = _cosine(ours().cpu(), plain()) >= _LEAST_COSINE_WHOLE
+        if close and (not hardware.on_cpu or ours.keeps_up_with(plain)):
+            return low
+    return _cast(network, replace(hardware, dtype=torch.float32))
+
+
+def _cosine(found: Tensor, exact: Tensor) -> float:
+    """That of the worst row."""
+    return float(F.cosine_similarity(found.flatten(1).float(), exact.flatten(1)).min())
+
+
+def _observe(
+    network: nn.Module, layers: dict[str, Layer], inputs: Tensor, steps: int
+) -> dict[str, CalibrationStats]:
+    stats = {}
+
+    def record(name: str, _: nn.Module, given: tuple[Tensor, ...]) -> None:
+        (count, *rest), rows = given[0].shape, given[0].flatten(0, -2)
+        shape = count * steps // len(inputs), *rest
+        skip = given[1].shape[1:] if len(given) > 1 else None
+        stats[name] = CalibrationStats(
+            shape=shape, mean=rows.mean(0), peak=rows.abs().amax(0), signed=bool(rows.min() < 0), skip=skip
+        )
+
+    with ExitStack() as hooks:
+        for name, layer in layers.items():
+            hooks.enter_context(layer.register_forward_pre_hook(partial(record, name)))
+        network(inputs)
+    return stats
+
+
+def _cast(network: nn.Module, hardware: Hardware) -> nn.Module:
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
+            continue  # Its variances can overflow float16.
+        for weight in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
+            if weight.is_floating_point():
+                layout = _LAYOUTS.get(weight.ndim, torch.preserve_format)
+                weight.data = weight.data.to(_dtype(module, hardware), memory_format=layout)
+    return network.to(hardware.device)

@@ -1,0 +1,1 @@
+"""A finished run in use: load it, predict, evaluate, explain and export."""

@@ -1,0 +1,155 @@
+"""Fetching pretrained weights, and identifying a file of them. Nothing falls back to random values."""
+
+import logging
+import re
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from huggingface_hub import (
+    constants,
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    try_to_load_from_cache,
+)
+from huggingface_hub.utils.tqdm import tqdm
+
+from actrec.errors import ActrecError
+from actrec.files import publishing, sha256
+from actrec.runtime.progress import log
+
+_HUB_FILE = "model.safetensors"
+_SILENCE_S = 60
+_SHA256 = re.compile("[0-9a-f]{64}")
+
+
+class WeightsFile(NamedTuple):
+    path: Path
+    sha256: str
+
+
+def weights_file(path: Path) -> WeightsFile:
+    return _checked(path, _hash_in_links(path) or "")
+
+
+def fetch(source: str, cure: str) -> WeightsFile:
+    """The weights in a repository of the model hub, or at one of torchvision's URLs.
+
+    A cached copy wins over a newer upload, so that features stay comparable and work goes on offline.
+    """
+    path = _cached_or_downloaded(source, cure)
+    if source.startswith("https://"):
+        return _checked(path.resolve(), _hash_in_name(path))
+    if stated := _hash_in_links(path) or _noted_hash(source, path):
+        return _checked(path.resolve(), stated)
+    found = _checked(path.resolve(), "")  # Another program put it there, and no hash came with it.
+    _note_hash(source, path, found.sha256)
+    return found
+
+
+def _checked(path: Path, stated: str) -> WeightsFile:
+    """`stated` is the start of the SHA-256 that a download must have. Most damage shows in nothing else."""
+    try:
+        digest = sha256(path)
+    except OSError as error:
+        raise ActrecError(
+            f"Cannot read the weights file {path}: {error.strerror}. Check the path."
+        ) from error
+    if not digest.startswith(stated):
+        raise ActrecError(
+            f"The download {path.resolve()} is damaged. Delete it, and it will be fetched again."
+        )
+    return WeightsFile(path, digest)
+
+
+def _hash_in_links(path: Path) -> str | None:
+    """In the hub's cache, one name on the way from a snapshot's link to the bytes is their SHA-256."""
+    while path.exists():
+        folder = path.parent.resolve()
+        if (
+            folder.name == "blobs"
+            and folder.parent.name.startswith("models--")
+            and _SHA256.fullmatch(path.name)
+        ):
+            return path.name
+        if not path.is_symlink():
+            break
+        path = folder / path.readlink()
+    return None
+
+
+def _note(repository: str, path: Path) -> Path:
+    """Where the hash is kept for a cache without links, as on Windows. `path`'s folder names the commit."""
+    return Path(constants.HF_ASSETS_CACHE, "actrec", repository, f"{path.parent.name}.sha256")
+
+
+def _noted_hash(repository: str, path: Path) -> str | None:
+    with suppress(OSError, ValueError):
+        if _SHA256.fullmatch(noted := _note(repository, path).read_text()):
+            return noted
+    return None
+
+
+def _note_hash(repository: str, path: Path, digest: str) -> None:
+    with suppress(ActrecError), publishing(_note(repository, path)) as file:  # A cache may be read-only.
+        file.write(digest.encode())
+
+
+def _cached_or_downloaded(source: str, cure: str) -> Path:
+    on_hub = not source.startswith("https://")
+    cached = try_to_load_from_cache(source, _HUB_FILE) if on_hub else _torch_cache(source)
+    if isinstance(cached, str | Path) and Path(cached).is_file():
+        return Path(cached)
+    log.info("Downloading %s", source)
+    try:
+        with _downloading():
+            return _from_hub(source) if on_hub else _from_url(source)
+    except Exception as error:  # The clients let their HTTP libraries' exceptions through.
+        root = error.__cause__ or error  # The hub reports most causes as a file that is not in its cache.
+        cause = (str(root).strip() or type(root).__name__).splitlines()[0][:200]
+        cause = "HF_HUB_OFFLINE is set" if on_hub and constants.HF_HUB_OFFLINE else cause
+        raise ActrecError(f"Cannot download {source} ({cause}). Mend that, or {cure}.") from error
+
+
+@contextmanager
+def _downloading() -> Iterator[None]:
+    """torch's client has no timeout of its own, and the hub's prints its retries unasked."""
+    hub_log = logging.getLogger("huggingface_hub")
+    with ExitStack() as restore:
+        restore.callback(socket.setdefaulttimeout, socket.getdefaulttimeout())
+        socket.setdefaulttimeout(_SILENCE_S)
+        if not log.isEnabledFor(logging.INFO):
+            restore.callback(hub_log.setLevel, hub_log.level)
+            hub_log.setLevel(logging.CRITICAL)
+        yield
+
+
+def _from_hub(repository: str) -> Path:
+    bar: Any = None if log.isEnabledFor(logging.INFO) else partial(tqdm, disable=True)
+    path = Path(hf_hub_download(repository, filename=_HUB_FILE, tqdm_class=bar))
+    if not _hash_in_links(path):
+        stated = get_hf_file_metadata(hf_hub_url(repository, _HUB_FILE, revision=path.parent.name)).etag
+        _note_hash(repository, path, stated or "")
+    return path
+
+
+def _torch_cache(url: str) -> Path:
+    """torchvision's own place for the file."""
+    return Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+
+
+def _hash_in_name(path: Path) -> str:
+    """The names of torchvision's files end with the start of their SHA-256."""
+    return path.stem.rpartition("-")[2]
+
+
+def _from_url(url: str) -> Path:
+    path = _torch_cache(url)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    torch.hub.download_url_to_file(url, str(path), _hash_in_name(path), progress=False)
+    return path

@@ -1,0 +1,1 @@
+"""What a job runs on: devices, precision, process groups, threads, memory and progress."""

@@ -1,0 +1,1 @@
+"""Labels along a long recording."""

@@ -1,0 +1,140 @@
+"""Stored features as batches."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from actrec.datasets import Example, Split, make_split
+from actrec.errors import ActrecError
+from actrec.features import FeatureStore, Kind, Stream
+from actrec.runtime.hardware import Hardware
+from actrec.segments import span_of
+from actrec.training.leaks import stored_copies
+from actrec.training.metrics import class_numbers
+from actrec.training.scoring import Inputs
+
+
+def as_inputs(features: Mapping[Kind, Tensor]) -> Inputs:
+    """From tensors by kind of stream to the arguments of a `SequenceClassifier`."""
+    return features.get("appearance"), features.get("motion")
+
+
+class StoredVideos:
+    """Streams stay on a CUDA device that has room. Else each batch is read while the last is in use."""
+
+    scoring_batch_size = 32
+
+    def __init__(
+        self,
+        streams: Sequence[Stream],
+        examples: Sequence[Example],
+        classes: Sequence[str],
+        hardware: Hardware,
+    ) -> None:
+        self.ids = [example.id for example in examples]
+        self.labels = class_numbers(examples, classes)
+        self._streams, self._examples, self._hardware = streams, examples, hardware
+        self._resident: dict[Kind, Tensor] = {}
+        size = len(examples) * sum(stream.spec.row_bytes for stream in streams)
+        if hardware.device.type == "cuda":
+            torch.cuda.empty_cache()  # Or the videos of the stage before would count as in use.
+        if hardware.device.type == "cuda" and size < torch.cuda.mem_get_info(hardware.device)[0] / 2:
+            self._resident = {
+                s.spec.kind: torch.empty(
+                    len(examples), *s.spec.shape, dtype=torch.float16, device=hardware.device
+                )
+                for s in streams
+            }
+            for rows in np.array_split(np.arange(len(examples)), len(examples) // 256 + 1):
+                for kind, values in self._read(rows).items():
+                    self._resident[kind][rows.tolist()] = values
+
+    def batches(self, rows: Sequence[np.ndarray], seed: int | None = None) -> Iterator[Inputs]:
+        if self._resident:
+            for batch in rows:
+                index = self._hardware.send(torch.from_numpy(batch))
+                yield as_inputs({kind: values[index] for kind, values in self._resident.items()})
+            return
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(self._read, rows[0])
+            for batch in rows[1:]:
+                current, coming = coming, reader.submit(self._read, batch)
+                yield as_inputs(current.result())
+            yield as_inputs(coming.result())
+
+    def _read(self, batch: np.ndarray) -> dict[Kind, Tensor]:
+        hashes = [self._examples[index].content_hash for index in batch]
+        return {
+            stream.spec.kind: self._hardware.send(torch.from_numpy(np.stack([*map(stream.read, hashes)])))
+            for stream in self._streams
+        }
+
+
+def usable_videos(
+    store: FeatureStore, streams: Sequence[Stream], *, refuse_unfinished: bool
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The content hash of each video that is in all of `streams`, and the cause for each of the others."""
+    videos = {
+        name: digest
+        for name, digest in store.content_hashes.items()
+        if all(digest in stream.rows for stream in streams)
+    }
+    unfinished = store.content_hashes.keys() - videos.keys() - store.failures.keys()
+    if refuse_unfinished and (whole := [name for name in unfinished if not span_of(name)]):
+        raise ActrecError(
+            f"{len(whole)} videos of {store.path} lack features, such as {min(whole)!r}. "
+            "Run `actrec extract` again to finish the store, or pass --allow-missing to go on without them."
+        )
+    failures = {name: cause for name, cause in store.failures.items() if name not in videos}
+    return videos, failures | dict.fromkeys(unfinished, "`actrec extract` has not finished it")
+
+
+def split_store(
+    store: FeatureStore,
+    streams: Sequence[Stream],
+    labels: str | Path | None,
+    split: int,
+    allow_missing: bool,
+    *,
+    validate: bool = True,
+) -> Split:
+    videos, unusable = usable_videos(store, streams, refuse_unfinished=not labels and not allow_missing)
+    table = Path(labels) if labels else None
+    _, copies = stored_copies(store)
+    return make_split(
+        videos,
+        table,
+        split=split,
+        allow_missing=allow_missing,
+        unusable=unusable,
+        copies=copies,
+        validate=validate,
+    )
+
+
+def rows_sha256(streams: Sequence[Stream], parts: Split) -> str:
+    """It changes when a row is extracted anew with other values, as at another precision."""
+    examples = parts.train + parts.val + parts.test
+    checksums = [stream.rows[example.content_hash].checksum for stream in streams for example in examples]
+    return hashlib.sha256(np.array(checksums, "<u4")).hexdigest()
+
+
+def choose_streams(store: FeatureStore, names: dict[Kind, str | None]) -> list[Stream]:
+    streams = []
+    for kind, name in names.items():
+        if name is None:
+            streams += [stream for stream in store.latest if stream.spec.kind == kind]
+        elif name.lower() != "none":
+            streams.append(stream := store.stream(name))
+            if stream.spec.kind != kind:
+                raise ActrecError(f"{name} is no {kind} stream. Give it as --{stream.spec.kind}.")
+    if not streams:
+        raise ActrecError(
+            f"No stream is left. Name one with --appearance or --motion: {', '.join(store.streams)}."
+        )
+    return streams

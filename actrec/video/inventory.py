@@ -1,0 +1,189 @@
+"""Telling videos by their content: the hash of the file, how it is read, and its thumbnails."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from actrec.datasets import listed_rates, listed_segments
+from actrec.datasets.copies.identity import Fingerprint
+from actrec.errors import VideoError
+from actrec.features import THUMBNAIL_SIZE, Facts, Source
+from actrec.runtime.process_group import ProcessGroup
+from actrec.runtime.progress import progress
+from actrec.segments import file_hash, playing_order, recording_of, with_reading, without_reading
+from actrec.video import (
+    DEFAULT_FPS,
+    RULES,
+    DecodePool,
+    Found,
+    Sampled,
+    Video,
+    View,
+    content_hash,
+    paths_of,
+    quick_stamp,
+    require_rate,
+    sample_views,
+    scan_folder,
+    split_path,
+    stamp,
+)
+
+THUMBNAILS = View(size=THUMBNAIL_SIZE, crop=False, clip_length=1)
+
+type Located = tuple[Video, Source]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    """By id: what decoding showed of each video, or why it failed. Recordings have fingerprints too."""
+
+    content_hashes: dict[str, str]
+    fingerprints: dict[str, Fingerprint]
+    failures: dict[str, str]
+
+
+def find_labelled(
+    folder: Path, labels: Path | None, source_fps: float | None
+) -> tuple[dict[str, Video], tuple[str, ...]]:
+    """The videos below a folder with the segments that the labels cut from them, and notes on the scan."""
+    found = scan_folder(folder)
+    ids = {*found.videos, *listed_segments(found.videos, labels)}
+    return named_videos(ids, found, labels, source_fps), scan_notes(found)
+
+
+def scan_notes(found: Found) -> tuple[str, ...]:
+    counts = ", ".join(f"{count} {ending or 'with no ending'}" for ending, count in found.passed_over.items())
+    return (f"Passed over files that are no videos: {counts}.",) if counts else ()
+
+
+def named_videos(
+    ids: Collection[str], found: Found, labels: Path | None, source_fps: float | None
+) -> dict[str, Video]:
+    """A source that states no rate takes `source_fps`, or else the one that the labels imply."""
+    if source_fps is not None:
+        require_rate("--source-fps", source_fps)
+    rates = listed_rates(found.videos, labels)
+    return {
+        name: Video(path, source_fps or rates.get(recording_of(name)))
+        for name, path in paths_of(ids, found.videos).items()
+    }
+
+
+def identify(
+    videos: Mapping[str, Video], known: Mapping[str, Source] | None = None, *, ranks: ProcessGroup
+) -> tuple[dict[str, Source], dict[str, str]]:
+    """The source of each video that can be read, and the cause for each of the others."""
+    located = {name: split_path(video.path) for name, video in videos.items()}
+    last_seen = {located[name][0]: source for name, source in (known or {}).items() if name in located}
+    files = list(dict.fromkeys(file for file, _ in located.values()))
+
+    def own_files() -> dict[int, Source | str]:
+        outcomes: dict[int, Source | str] = {}
+        with progress("Checking", len(numbers := ranks.share(range(len(files))))) as advance:
+            for number in numbers:
+                try:
+                    outcomes[number] = _source(files[number], last_seen.get(files[number]))
+                except VideoError as error:
+                    outcomes[number] = str(error)
+                advance(1)
+        return outcomes
+
+    by_file = {files[number]: outcome for number, outcome in ranks.merged(own_files).items()}
+    sources, failures = {}, {}
+    for name, (file, span) in located.items():
+        if isinstance(whole := by_file[file], str):
+            failures[name] = whole
+        else:
+            sources[name] = replace(whole, content_hash=whole.content_hash + span.fragment) if span else whole
+    return sources, failures
+
+
+def marks_rate(video: Video, source_fps: float, timed: bool) -> bool:
+    """Whether a given rate is part of the hash: it decides a segment's frames, and `timed` clips'."""
+    return source_fps not in (0, DEFAULT_FPS) and (timed or bool(split_path(video.path)[1]))
+
+
+def describe(video: Video, source: Source, sampled: Sampled, timed: bool) -> tuple[Source, Facts]:
+    """The hash of a video that decodes to other frames than under format 1 says so."""
+    given = 0 if sampled.states_rate else video.source_fps or 0
+    reading = [f"rules={sampled.rules}"] if sampled.rules > 1 else []
+    if marks_rate(video, given, timed):
+        reading.append(f"fps={given:.9g}")
+    thumbnails = sampled.frames[THUMBNAILS]
+    facts = Facts(
+        seconds=sampled.seconds,
+        frame_rate=sampled.frame_rate,
+        states_rate=sampled.states_rate,
+        source_fps=given,
+        rules=RULES,
+        thumbnails=thumbnails.pixels[thumbnails.index[:, 0]],
+    )
+    return replace(source, content_hash=with_reading(without_reading(source.content_hash), reading)), facts
+
+
+def recordings_of(videos: Mapping[str, Video], sources: Mapping[str, Source]) -> dict[str, Located]:
+    """The recordings that segments are cut from. Two cut at other times are copies only as wholes."""
+    return {
+        recording_of(name): (
+            videos[name]._replace(path=split_path(videos[name].path)[0]),
+            replace(source, content_hash=file_hash(source.content_hash)),
+        )
+        for name, source in sources.items()
+        if recording_of(name) != name
+    }
+
+
+def decode_facts(
+    wanted: Mapping[str, Located], pool: DecodePool, ranks: ProcessGroup, timed: bool
+) -> Iterator[tuple[str, tuple[Source, Facts] | str]]:
+    """For this rank's share, each video's source as read and its facts, or the cause of its failure."""
+    names = ranks.share(sorted(wanted, key=playing_order))
+    decoded = pool.map(sample_views, ((wanted[name][0], [THUMBNAILS]) for name in names))
+    with progress("Decoding", len(names)) as advance:
+        for name, sampled in zip(names, decoded, strict=True):
+            yield (
+                name,
+                str(sampled) if isinstance(sampled, VideoError) else describe(*wanted[name], sampled, timed),
+            )
+            advance(1)
+
+
+def survey(
+    videos: Mapping[str, Video], sources: Mapping[str, Source], pool: DecodePool, ranks: ProcessGroup
+) -> Survey:
+    """Decode each of `sources` as extraction would, so that a bad one is known now and not hours later."""
+    wanted = recordings_of(videos, sources) | {name: (videos[name], sources[name]) for name in sources}
+
+    def own_videos() -> dict[str, tuple[str, Fingerprint] | str]:
+        return {
+            name: outcome
+            if isinstance(outcome, str)
+            else (outcome[0].content_hash, Fingerprint.of(outcome[1].thumbnails, outcome[1].seconds))
+            for name, outcome in decode_facts(wanted, pool, ranks, timed=True)
+        }
+
+    outcomes = ranks.merged(own_videos)
+    read = {name: outcome for name, outcome in outcomes.items() if not isinstance(outcome, str)}
+    return Survey(
+        content_hashes={name: digest for name, (digest, _) in read.items() if name in sources},
+        fingerprints={name: fingerprint for name, (_, fingerprint) in read.items()},
+        failures={name: cause for name in sources if isinstance(cause := outcomes[name], str)},
+    )
+
+
+def has_changed(path: Path, source: Source) -> bool:
+    file, span = split_path(path)
+    if span and file.is_dir():
+        return quick_stamp(file)[1] > source.stamp[1]
+    try:
+        return _source(file, source).content_hash != file_hash(source.content_hash)
+    except VideoError:
+        return True
+
+
+def _source(file: Path, last_seen: Source | None) -> Source:
+    now = stamp(file)
+    if last_seen and last_seen.stamp == now:
+        return Source(content_hash=file_hash(last_seen.content_hash), stamp=now)
+    return Source(content_hash=content_hash(file), stamp=now)

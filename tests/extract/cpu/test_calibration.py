@@ -1,0 +1,300 @@
+"""The calibrated networks against plain fp32, and each kernel against its equation in float64."""
+
+import math
+import os
+import re
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from actrec.extract.backbones.catalogue import BACKBONES, find_backbone
+from actrec.extract.backbones.layers import Layer
+from actrec.extract.cpu import kernels, trials
+from actrec.extract.cpu.calibration import calibrate, calibration_pixels, precision_of
+from actrec.extract.cpu.kernels import CalibrationStats, Int8, Packed, kernel_for
+from actrec.extract.cpu.trials import Plain
+from actrec.extract.encoder import Encoder
+from actrec.runtime.hardware import Hardware, choose_hardware
+from actrec.runtime.threads import side_by_side
+from actrec.video import Frames, sample_views
+from tests.synth import write_video
+from tests.tiny import cosine
+
+NATIVE = choose_hardware("cpu")
+needs_kernels = pytest.mark.skipif(not NATIVE.has_kernels, reason="needs an x86 CPU")
+
+
+@pytest.fixture
+def with_int8(monkeypatch):
+    """Without VNNI the int8 kernels are tested on weights of 7 bits, whose sums do not saturate."""
+    if not NATIVE.int8:
+        monkeypatch.setattr(kernels, "_WEIGHT_LEVELS", 63)
+        monkeypatch.setattr(Hardware, "int8", Hardware.auto_precision)
+
+
+def stats_of(x):
+    rows = x.flatten(0, -2)
+    return CalibrationStats(
+        shape=x.shape, mean=rows.mean(0), peak=rows.abs().amax(0), signed=bool(x.min() < 0)
+    )
+
+
+def literal(layer, x, skip):
+    weight, x = layer.weight.double(), x.double()
+    if weight.ndim == 2:
+        y = x @ weight.T
+    else:
+        convolve = torch.conv2d if weight.ndim == 4 else torch.conv3d
+        y = convolve(x.movedim(-1, 1), weight, None, layer.stride, 1, 1, layer.groups).movedim(1, -1)
+    y = y + layer.bias.double() + (0 if skip is None else skip.double())
+    return {"none": y, "relu": y.clamp_min(0), "swish": y * y.sigmoid()}[layer.activation]
+
+
+@needs_kernels
+@pytest.mark.usefixtures("with_int8")
+@pytest.mark.parametrize("dtype", {torch.float32, NATIVE.dtype}, ids=str)
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize(
+    ("weight", "extent", "activation", "options", "skips"),
+    [
+        ((24, 32), (5,), "swish", {}, False),
+        ((32, 32), (3, 5, 6), "relu", {}, True),
+        ((32, 32), (5,), "none", {}, True),
+        ((24, 32, 3, 3), (7, 10), "relu", {"stride": (2, 2)}, False),
+        ((32, 4, 3, 3, 3), (2, 7, 5), "relu", {"stride": (1, 2, 2), "groups": 8}, False),
+        ((48, 2, 3, 3), (7, 5), "none", {"groups": 16}, False),
+    ],
+)
+def test_a_kernel_follows_the_equation(weight, extent, activation, options, skips, signed, int8, dtype):
+    torch.manual_seed(0)
+    layer = Layer(torch.randn(weight), torch.randn(weight[0]), activation, **options)
+    shown, given = (torch.randn(count, *extent, 32) * torch.linspace(0, 3, 32) for count in (2, 3))
+    shown, given = (shown, given) if signed else (shown.relu(), given.relu())
+    kernel = kernel_for(layer, stats_of(shown), dtype, int8=int8)
+    # A video may be blank, far louder than the calibration images, or use a channel that was silent there.
+    for x in given, given * 0, given * 1000, given.flip(-1):
+        x = x.to(dtype)
+        skip = torch.randn(x.shape).to(dtype) if skips else None
+        expected, before = literal(layer, x, skip), x.clone()
+        error = (kernel(x, skip) - expected).norm() / expected.norm()
+        if int8 and kernels._WEIGHT_LEVELS == 63 and not x.any():
+            error /= 4  # All that is left is the bias's correction, which is larger for weights of 7 bits.
+        assert error < (0.06 if int8 else 1e-5 if dtype == torch.float32 else 0.03)
+        assert torch.equal(x, before)
+
+
+def in_int8(network):
+    return [isinstance(layer, Int8) for layer in network]
+
+
+def chain(first):
+    torch.manual_seed(0)
+    rest = [Layer(torch.randn(32, 32), torch.zeros(32), lowest="int8") for _ in range(3)]
+    return nn.Sequential(Layer(first, torch.zeros(32), lowest="int8"), *rest)
+
+
+@needs_kernels
+@pytest.mark.usefixtures("with_int8")
+def test_weights_that_do_not_bear_int8_leave_it_from_the_front():
+    torch.manual_seed(1)
+    images = 10 * torch.randn(4, 99, 1) + torch.randn(4, 99, 32) / 20
+    differences = torch.eye(32) - torch.eye(32).roll(1, 0)
+    hardware = replace(NATIVE, dtype=torch.float32)
+    assert in_int8(calibrate(chain(torch.eye(32)), hardware, images, 2)) == [True] * 4
+    calibrated = calibrate(chain(differences), hardware, images, 2)
+    assert in_int8(calibrated) == [False, True, True, True]
+    assert precision_of(calibrated) == "int8"
+    assert cosine(calibrated(images), chain(differences)(images)) > 0.999
+
+
+@needs_kernels
+@pytest.mark.usefixtures("with_int8")
+@pytest.mark.parametrize(("precision", "name"), [("fp32", "float32"), ("bf16", "bfloat16")])
+def test_a_named_precision_rules_out_int8(precision, name):
+    calibrated = calibrate(chain(torch.eye(32)), choose_hardware("cpu", precision), torch.randn(4, 9, 32), 2)
+    assert not any(in_int8(calibrated))
+    assert precision_of(calibrated) == name
+
+
+OPERATORS = [
+    ("mkldnn", "_reorder_convolution_weight"),
+    ("mkldnn", "_convolution_pointwise"),
+    ("onednn", "qconv_prepack"),
+    ("onednn", "qconv_pointwise"),
+    ("onednn", "qconv2d_pointwise"),
+]
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.first = Layer(torch.randn(32, 32), torch.randn(32), "relu")
+        self.second = Layer(torch.randn(32, 32, 3, 3) / 17, torch.randn(32), "relu", lowest="int8")
+        self.third = Layer(torch.randn(32, 32) / 6, torch.randn(32), "relu", lowest="int8")
+
+    def forward(self, x):
+        x = self.first(x)
+        return self.third(self.second(x), x)
+
+
+def slowed(is_slow, slow_calls, monkeypatch):
+    """By a clock of the test's own, a module's first calls take as long as reference code does."""
+    now, calls = [0.0], Counter()
+
+    def count(module, given):
+        calls[module] += 1
+        now[0] += 0.4 if is_slow(module, given[0]) and calls[module] <= slow_calls else 0.01
+
+    monkeypatch.setattr(
+        trials, "time", SimpleNamespace(perf_counter=lambda: now[0], thread_time=lambda: now[0])
+    )
+    return nn.modules.module.register_module_forward_pre_hook(count)
+
+
+def kinds(network):
+    return [type(layer) for layer in network.children()]
+
+
+@needs_kernels
+@pytest.mark.usefixtures("with_int8")
+@pytest.mark.parametrize("precision", ["auto", "fp32", "bf16"])
+@pytest.mark.parametrize(("library", "name"), OPERATORS)
+@pytest.mark.parametrize("change", ["removed", "other arguments", "other meaning"])
+def test_a_release_that_changes_a_private_operator_stops_nothing(
+    change, library, name, precision, monkeypatch
+):
+    space = getattr(torch.ops, library)
+    others = {other: getattr(space, other) for place, other in OPERATORS if place == library}
+    real = others.pop(name)
+
+    def doubled(*given):
+        return 2 * (real.binary if name == "qconv2d_pointwise" else real)(*given)
+
+    if change != "removed":
+        others[name] = doubled if change == "other meaning" else lambda *given: real(*given[1:])
+        others[name].binary = others[name]
+    monkeypatch.setattr(torch.ops, library, SimpleNamespace(**others))
+    images = torch.rand(4, 6, 6, 32, generator=torch.Generator().manual_seed(0))
+    calibrated = calibrate(Residual(), choose_hardware("cpu", precision), images, 2)
+    assert cosine(calibrated(images).float(), Residual()(images)) > 0.999
+    if precision == "auto":  # Only the layers that call it give way.
+        later = [
+            Packed if name in ("qconv_prepack", own) else Int8
+            for own in ("qconv_pointwise", "qconv2d_pointwise")
+        ]
+        assert kinds(calibrated) == [Plain if library == "mkldnn" else Packed, *later]
+
+
+@needs_kernels
+@pytest.mark.usefixtures("with_int8")
+@pytest.mark.parametrize(("slow", "expected"), [((), Int8), (Int8, Packed), (Int8 | Packed, Plain)])
+@pytest.mark.parametrize("slow_calls", [1, math.inf])
+def test_a_layer_leaves_a_kernel_that_stays_slow(slow, expected, slow_calls, monkeypatch):
+    with slowed(lambda module, _: isinstance(module, slow), slow_calls, monkeypatch):
+        calibrated = calibrate(chain(torch.eye(32)), NATIVE, torch.ones(4, 9, 32).tril() - 0.5, 2)
+    assert all(isinstance(layer, Int8 if slow_calls == 1 else expected) for layer in calibrated)
+
+
+@needs_kernels
+@pytest.mark.usefixtures("with_int8")
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize("width", [4, 8, 16, 32])
+def test_resnexts_groups_do_not_run_on_reference_code(width, int8, capfd):
+    weight, x = torch.randn(32 * width, width, 3, 3, 3), torch.rand(1, 4, 7, 7, 32 * width)
+    layer = Layer(weight, torch.zeros(len(weight)), "relu", stride=(1, 1, 1), groups=32)
+    kernel = kernel_for(layer, stats_of(x), NATIVE.dtype, int8=int8)
+    with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
+        kernel(x.to(NATIVE.dtype))
+    (code,) = re.findall(r"exec,cpu,convolution,([^,]+)", capfd.readouterr().out)
+    assert not code.startswith("ref")
+
+
+@pytest.mark.parametrize(("slow_calls", "expected"), [(1, "bfloat16"), (math.inf, "float32")])
+def test_another_librarys_network_leaves_a_precision_that_stays_slow(slow_calls, expected, monkeypatch):
+    torch.manual_seed(0)
+    with slowed(lambda _, x: x.dtype == torch.bfloat16, slow_calls, monkeypatch), torch.no_grad():
+        network = nn.Sequential(nn.Linear(32, 32))
+        calibrated = calibrate(network, replace(NATIVE, dtype=torch.bfloat16), torch.rand(4, 32), 2)
+    assert precision_of(calibrated) == expected
+
+
+@needs_kernels
+def test_features_stay_right_where_onednn_lacks_what_the_cpu_claims():
+    """There bf16 has no kernel, and sums of byte products saturate."""
+    code = "from tests.extract.cpu.test_calibration import claim_everything; claim_everything()"
+    capped = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[3], env=capped)
+    assert float(output) > 0.995
+
+
+def claim_everything():
+    claimed = dict(torch.cpu.get_capabilities()) | {"avx512_bf16": True, "avx512_vnni": True}
+    torch.cpu.get_capabilities = lambda: claimed
+    images = torch.rand(4, 6, 6, 32, generator=torch.Generator().manual_seed(0))
+    print(
+        cosine(calibrate(Residual(), choose_hardware("cpu"), images, 2)(images).float(), Residual()(images))
+    )
+
+
+def test_weights_that_are_no_numbers_give_no_numbers():
+    network = nn.Sequential(Layer(torch.full((32, 32), torch.nan), torch.zeros(32), "relu", lowest="int8"))
+    calibrated = calibrate(network, NATIVE, torch.rand(4, 9, 32), 2)
+    assert calibrated(torch.rand(2, 9, 32)).isnan().all()
+    assert not isinstance(calibrated[0], Packed | Int8)
+
+
+@pytest.mark.parametrize("name", ["resnet50", "xclip", "dinov2-small", "timm:resnet18.a1_in1k"])
+def test_the_default_precision_stays_close_to_fp32_on_real_weights(name, shared):
+    backbone = BACKBONES.get(name) or find_backbone(name, "appearance")
+    video = next((shared / "data/ucf-original").rglob("v_BaseballPitch_g01_c03.avi"))
+    bright = sample_views(video, [backbone.view]).frames[backbone.view]
+    videos = [Frames(pixels=bright.pixels // share, index=bright.index) for share in (1, 32, 6)]
+    encoder = Encoder(backbone, None, choose_hardware())
+    plain, steps = encoder.plain_network(), slice(None, None, 1 if name == "xclip" else 5)
+    for frames, found in zip(videos, encoder(videos), strict=True):
+        assert cosine(found[steps], plain(encoder.inputs(torch.from_numpy(frames.pixels[steps])))) > 0.995
+    assert [encoder.precision_for(frames) for frames in videos[:2]] == [encoder.precision, "float32"]
+    assert (encoder.precision == "int8") == (encoder.hardware.int8 and name in ("resnet50", "xclip"))
+
+
+@pytest.mark.parametrize("name", ["resnet152", "resnext101", "resnext101-64f"])
+def test_each_step_of_a_long_wide_video_matches_plain_fp32_alone(name, paper, tmp_path):
+    backbone = BACKBONES[name]
+    scene = calibration_pixels(BACKBONES["resnet50"].view)[:, 0, :64].transpose(1, 0, 2, 3).reshape(64, -1, 3)
+    pan = np.stack([scene[:, 2 * t : 2 * t + 112] * (t / 300) for t in range(300)]).astype(np.uint8)
+    frames = sample_views(write_video(tmp_path / "pan.mp4", pan), [backbone.view]).frames[backbone.view]
+    encoder = Encoder(backbone, paper[backbone.kind == "motion"], choose_hardware())
+    (found,), plain = encoder([frames]), encoder.plain_network()
+    for step, other in (1, 14), (14, 1):
+        expected = plain(encoder.inputs(torch.from_numpy(frames.pixels[frames.index[[step]]])))
+        assert cosine(found[step], expected) > max(0.995, cosine(found[other], expected))
+
+
+@pytest.mark.parametrize("name", ["resnet50", "xclip"])
+def test_features_depend_neither_on_the_cores_nor_on_the_other_videos(name):
+    backbone = replace(BACKBONES[name], cpu_steps=16)  # A video alone then has all the cores.
+    frames = Frames(pixels=calibration_pixels(backbone.view)[:, 0], index=np.arange(16)[:, None] % 4)
+    other, encoder = Frames(pixels=255 - frames.pixels, index=frames.index), Encoder(backbone, None, NATIVE)
+    (alone,) = encoder([frames])
+    (on_one_core,) = side_by_side(encoder, [[other, frames]], most_cores=1)
+    np.testing.assert_array_equal(on_one_core[1], alone)
+
+
+def test_sharing_the_cores_leaves_the_callers_setting_alone():
+    cores = torch.get_num_threads()
+    assert side_by_side(lambda n: (n, torch.get_num_threads()), range(cores)) == [
+        (n, 1) for n in range(cores)
+    ]
+    with ThreadPoolExecutor(1) as later:
+        assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == cores
