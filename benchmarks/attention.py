@@ -5,7 +5,6 @@ python -m benchmarks.attention DEMO_FOLDER RUN...
 
 import json
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +15,8 @@ from actrec.datasets.synthetic.scenes import SIZE
 from actrec.densenet3d.clips import SCORING_CLIPS
 from actrec.densenet3d.cropping import CLIP_FRAMES, scoring_crops
 from actrec.densenet3d.network import ClipConfig
-from actrec.inference.classifier import Classifier, untrained_model
-from actrec.inference.explanation import Explanation, attend, attribute
+from actrec.inference.classifier import Classifier
+from actrec.inference.explanation import explanation
 from actrec.video import STEPS
 
 
@@ -31,13 +30,11 @@ def shown_boxes(classifier: Classifier, boxes: np.ndarray, clip: int | None) -> 
     return (boxes[first : first + CLIP_FRAMES] / SIZE - 0.5) * crop.zoom + 0.5
 
 
-def hit_rates(
-    classifier: Classifier, demo: Path, find: Callable[[Classifier, Path], Explanation]
-) -> np.ndarray:
+def hit_rates(classifier: Classifier, demo: Path, attention: bool) -> np.ndarray:
     """For each video, the share of frames whose peak is in the box, and the share of cells that are."""
     boxes, rates = json.loads((demo / "boxes.json").read_text()), []
     for name in classifier.plan.test:
-        found = find(classifier, demo / "videos" / name)
+        found = explanation(classifier, demo / "videos" / name, attention=attention)
         maps = found.spatial
         left, top, right, bottom = shown_boxes(classifier, np.array(boxes[name]), found.clip).T[
             ..., None, None
@@ -54,25 +51,25 @@ def hit_rates(
 def forget(classifier: Classifier) -> None:
     """Put back untrained parameters. Input scales and batch statistics stay."""
     torch.manual_seed(classifier.plan.seed + 1)
-    fresh = untrained_model(classifier.plan)
+    fresh = classifier.family.build()
     classifier.model.load_state_dict(dict(fresh.named_parameters()), strict=False)
 
 
 if __name__ == "__main__":
     demo, *runs = map(Path, sys.argv[1:])
     for run in runs:
-        for find in attribute, attend:
+        for title, attention in ("default", False), ("--attention", True):
             classifier = actrec.load(run)
             try:
-                trained = hit_rates(classifier, demo, find)
+                trained = hit_rates(classifier, demo, attention)
             except actrec.ActrecError as error:
                 print(f"{run}: {error}")
                 continue
             forget(classifier)
-            untrained = hit_rates(classifier, demo, find)
+            untrained = hit_rates(classifier, demo, attention)
             spread = trained[:, 0].std(ddof=1) / len(trained) ** 0.5
             print(
-                f"{run}, {find.__name__}: {trained[:, 0].mean():.0%} (standard error {100 * spread:.0f}), "
+                f"{run}, {title}: {trained[:, 0].mean():.0%} (standard error {100 * spread:.0f}), "
                 f"untrained {untrained[:, 0].mean():.0%}, chance {trained[:, 1].mean():.0%}, "
                 f"on {len(trained)} videos"
             )

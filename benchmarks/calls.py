@@ -20,7 +20,7 @@ from actrec.runtime.memory import allow_malloc_tuning, reusing_memory
 from actrec.video import sample_views
 from benchmarks.checkpoints import write_checkpoint
 from benchmarks.compare import measure
-from benchmarks.growth import card
+from benchmarks.growth import card, report
 from benchmarks.inputs import write_videos
 
 _HUB_MODELS = "resnet50", "xclip", "dinov2-small"
@@ -30,10 +30,6 @@ def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
-
-
-def report(title: str, *words: object) -> None:
-    print(f"{title}: {measure('-m', 'actrec', *words).seconds:.1f} s", flush=True)
 
 
 @reusing_memory()

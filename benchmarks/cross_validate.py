@@ -9,13 +9,13 @@ import tempfile
 from pathlib import Path
 
 import actrec
-from actrec.datasets import group_folds, make_split
-from actrec.training.leaks import stored_copies
+from actrec.datasets import Labels, group_folds, make_split
+from actrec.training.stored import stored_videos
 
 if __name__ == "__main__":
     store, labels, *models = sys.argv[1:]
     features = actrec.FeatureStore(store)
-    parts = make_split(features.content_hashes, Path(labels), copies=stored_copies(features)[1])
+    parts = make_split(stored_videos(features, features.latest, Labels(labels)))
     examples = parts.train + parts.val
     for model in models:
         right = 0.0

@@ -57,7 +57,7 @@ def write_store(folder: Path) -> None:
     """Noise in the paper's shapes and 101 classes, with `labels.csv`: ten batches of 64 to train on."""
     specs = [BACKBONES[name].spec("none") for name in ("resnet152", "resnext101")]
     sides = {f"{number}.avi": side for number, side in enumerate(["train"] * 640 + ["val", "test"])}
-    writer, rng = StoreWriter(folder), np.random.default_rng(0)
+    writer, rng = StoreWriter(folder, ProcessGroup()), np.random.default_rng(0)
     writer.begin({name: Source(content_hash=name, stamp=(0, 0)) for name in sides}, specs)
     for name in sides:
         for spec in specs:
@@ -72,7 +72,10 @@ def write_rows(folder: Path, count: str, *shape: str) -> None:
     """One stream of noise, in 101 class folders."""
     sizes, rng = tuple(map(int, shape)), np.random.default_rng(0)
     spec = replace(BACKBONES["resnet50" if len(sizes) > 2 else "xclip"].spec("none"), shape=sizes)
-    names, writer = [f"{number % 101}/{number}.avi" for number in range(int(count))], StoreWriter(folder)
+    names, writer = (
+        [f"{number % 101}/{number}.avi" for number in range(int(count))],
+        StoreWriter(folder, ProcessGroup()),
+    )
     writer.begin({name: Source(content_hash=name, stamp=(0, 0)) for name in names}, [spec])
     noise = rng.random((64, *sizes), np.float32).astype(np.float16)
     for number, name in enumerate(names):
@@ -88,7 +91,7 @@ def write_finished(folder: Path, count: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(name)
     specs = [Encoder(BACKBONES[name], None, choose_hardware()).spec for name in PRESETS["fast"].values()]
-    writer = StoreWriter(folder / "store")
+    writer = StoreWriter(folder / "store", ProcessGroup())
     writer.begin(
         identify({name: Video(path) for name, path in paths.items()}, ranks=ProcessGroup())[0], specs
     )

@@ -16,9 +16,9 @@ with atheris.instrument_imports(
     include=["actrec.datasets", "actrec.segments", "actrec.video", "actrec.features"]
 ):
     from actrec import ActrecError
-    from actrec.datasets import listed_ids, make_split
     from actrec.features.inspection import inspect_store
     from actrec.video import View, read_clips, sample_views
+    from tests.datasets.calls import listed_ids, make_split
 
 FIXTURES = Path(__file__).with_name("formats") / "1"
 VIDEOS = {

@@ -18,6 +18,7 @@ from safetensors.torch import load_file
 import actrec
 from actrec import ActrecError
 from actrec.features import StoreWriter
+from actrec.runtime.process_group import ProcessGroup
 from tests import command
 from tests.tiny import colour_videos, flags, ramp_store, rows_of, source_of, spec_of
 
@@ -107,7 +108,7 @@ def test_two_extractions_of_one_store_at_once(tmp_path, videos, tiny):
 
 
 def test_extractions_of_different_videos_keep_each_others(tmp_path):
-    spec, writers = spec_of("clips", (16, 1)), {name: StoreWriter(tmp_path) for name in "ab"}
+    spec, writers = spec_of("clips", (16, 1)), {name: StoreWriter(tmp_path, ProcessGroup()) for name in "ab"}
     for name, writer in writers.items():
         writer.begin({name: source_of(name)}, [spec])
     for name, writer in writers.items():

@@ -18,7 +18,8 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 
 
 def gradients(model, hardware, batches, *, capturable):
-    compute, found = Gradients(model.to(hardware.device), hardware, 0.1, capturable=capturable), []
+    model.capturable = capturable
+    compute, found = Gradients(model.to(hardware.device), hardware, 0.1), []
     for inputs, labels in batches:
         compute(tuple(map(hardware.send, inputs)), hardware.send(labels), len(labels))
         found.append(torch.cat([p.grad.flatten().cpu() for p in model.parameters() if p.requires_grad]))

@@ -14,6 +14,7 @@ from actrec.extract.backbones.backbone import Backbone
 from actrec.extract.backbones.catalogue import BACKBONES
 from actrec.features import FeatureStore, Source, Spec, StoreWriter
 from actrec.pretrained.weights import build_with
+from actrec.runtime.process_group import ProcessGroup
 from actrec.training.state import TrainingState
 from actrec.video import View
 from tests.synth import write_video
@@ -102,7 +103,7 @@ def source_of(content):
 
 def write_store(path, streams):
     """`streams` maps each spec to its rows by video id."""
-    writer = StoreWriter(path)
+    writer = StoreWriter(path, ProcessGroup())
     writer.begin({name: source_of(name) for rows in streams.values() for name in rows}, list(streams))
     for spec, rows in streams.items():
         for name, values in rows.items():

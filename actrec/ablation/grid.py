@@ -21,8 +21,12 @@ class Cell:
     motion: str
 
     @property
+    def stream_names(self) -> list[str]:
+        return [name for name in (self.appearance, self.motion) if name != "none"]
+
+    @property
     def streams(self) -> str:
-        return " + ".join(name for name in (self.appearance, self.motion) if name != "none")
+        return " + ".join(self.stream_names)
 
     @property
     def trained_as(self) -> Cell:

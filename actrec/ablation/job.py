@@ -1,24 +1,26 @@
 """`actrec ablate`: train every cell of the grid, as ordinary runs that resume."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import psutil
 
 from actrec.ablation.grid import Cell, make_grid
 from actrec.ablation.results import Ablation, summarise
-from actrec.datasets import Example, Split, cluster_numbers
+from actrec.datasets import Example, Labels, Split, cluster_numbers, make_split
 from actrec.errors import ActrecError
 from actrec.features import FeatureStore, Stream
 from actrec.files import is_record, require_empty, write_record
 from actrec.report.text import split_caveats
+from actrec.runtime.hardware import choose_hardware
 from actrec.runtime.progress import log
-from actrec.seqmodels.job import train_seq
+from actrec.seqmodels.job import train_on_streams
+from actrec.training.job import TrainingJob, TrainOptions
 from actrec.training.metrics import ENOUGH_GROUPS
 from actrec.training.runs import Run
-from actrec.training.stored import choose_streams, split_store, usable_videos
+from actrec.training.stored import choose_streams, stored_videos
 
 _MARKER = "ablation.json"
 
@@ -54,23 +56,25 @@ def ablate(
         raise ActrecError(
             "One split's validation videos are another's test videos. Give --no-test one split."
         )
+    hardware = choose_hardware(device, precision, shared=True)
+    options = TrainOptions(recipe=recipe, epochs=epochs, lr=lr, batch_size=batch_size, test=test)
     names = {features.stream(name): name for name in features.streams}
-    chosen = choose_streams(features, {"appearance": appearance, "motion": motion})
-    videos, unusable = usable_videos(features, chosen, refuse_unfinished=not labels and not allow_missing)
-    # Cells are only comparable on the same videos, so every run sees just those.
-    features.content_hashes, features.failures = videos, unusable
+    chosen = choose_streams(features, appearance, motion)
+    # Cells are only comparable on the same videos, so every run gets these.
+    videos = stored_videos(features, chosen, Labels(labels, allow_missing))
     others = [stream for stream in names if stream.spec.kind == "appearance" and stream not in chosen]
-    whole = [stream for stream in others if stream.rows.keys() >= set(videos.values())]
+    whole = [stream for stream in others if stream.rows.keys() >= set(videos.content_hashes.values())]
     kinds = {stream.spec.kind: names[stream] for stream in chosen}
     grid = make_grid(
         kinds.get("appearance", "none"), kinds.get("motion", "none"), [names[s] for s in whole], recipe
     )
     cells = list(dict.fromkeys(cell.trained_as for cell in grid.cells))
-    parts = {number: split_store(features, chosen, labels, number, allow_missing) for number in splits}
+    parts = {number: make_split(videos, number) for number in splits}
     scored = {number: _scored(split, test) for number, split in parts.items()}
     _keep_in_memory(chosen + whole)
     # The paper's recipe trains on fewer videos under --no-test, which makes other runs.
-    folders = {n: out / "runs" / f"split{n}{'-no-test' * (recipe == 'paper' and not test)}" for n in splits}
+    suffix = "-no-test" if recipe == "paper" and not test else ""
+    folders = {number: out / "runs" / f"split{number}{suffix}" for number in splits}
     record = {"splits": splits, "seeds": seeds}
     if not ours:
         write_record(out / _MARKER, record)
@@ -79,29 +83,16 @@ def ablate(
     at_chance: set[str] = set()
     caveats: dict[str, None] = {}
 
-    def folder(cell: Cell, split: int, seed: int) -> Path:
-        keys = [features.stream(name).spec.key for name in (cell.appearance, cell.motion) if name != "none"]
-        return folders[split] / "+".join(keys) / cell.run_name(recipe, seed)
+    def job_for(cell: Cell, split: int, seed: int) -> TrainingJob:
+        keys = "+".join(features.stream(name).spec.key for name in cell.stream_names)
+        own = TrainOptions(recipe=recipe, test=test) if cell.model == "probe" else options
+        run = Run(folders[split] / keys / cell.run_name(recipe, seed))
+        return TrainingJob(run, videos, replace(own, split=split, seed=seed), hardware)
 
     def answers(cell: Cell, split: int, seed: int) -> list[float]:
-        metrics = train_seq(
-            features,
-            folder(cell, split, seed),
-            labels=labels,
-            split=split,
-            seed=seed,
-            model=cell.network,
-            shortcut=cell.shortcut,
-            appearance=cell.appearance,
-            motion=cell.motion,
-            hidden=None if cell.model in ("probe", "shortcut") else hidden,
-            recipe=recipe,
-            allow_missing=allow_missing,
-            test=test,
-            device=device,
-            precision=precision,
-            **({} if cell.model == "probe" else settings),
-        )
+        streams = [features.stream(name) for name in cell.stream_names]
+        width = None if cell.model in ("probe", "shortcut") else hidden
+        metrics = train_on_streams(job_for(cell, split, seed), streams, cell.network, cell.shortcut, width)
         caveats.update(dict.fromkeys(split_caveats(metrics)))
         scores = metrics.test if test else metrics.val
         if scores and scores.near_chance:
@@ -109,11 +100,10 @@ def ablate(
         wrong = {mistake.video for mistake in scores.mistakes} if scores else set()
         return [float(example.id not in wrong) for example in scored[split]]
 
-    settings: dict[str, Any] = {"epochs": epochs, "lr": lr, "batch_size": batch_size}
     repeats = {cell: range(1 if cell.model == "probe" else seeds) for cell in cells}  # It has no randomness.
     jobs = [(cell, split, seed) for cell in cells for seed in repeats[cell] for split in splits]
     # Runs that are there go first. If one was trained otherwise, it is refused before any other is begun.
-    jobs.sort(key=lambda job: _stages_left(Run(folder(*job))))
+    jobs.sort(key=lambda job: _stages_left(job_for(*job).run))
     answered = {}
     for number, job in enumerate(jobs, 1):
         log.info("Run %d of %d", number, len(jobs))

@@ -1,13 +1,6 @@
 """Labels, groups and splits. Works on video ids and content hashes, and never opens a video."""
 
 from actrec.datasets.groups import Example, cluster_numbers, group_folds
+from actrec.datasets.labels import Labels
 from actrec.datasets.names import source_of, stem_of
-from actrec.datasets.splits import (
-    Labelled,
-    Split,
-    labelled_examples,
-    listed_ids,
-    listed_rates,
-    listed_segments,
-    make_split,
-)
+from actrec.datasets.splits import Labelled, Split, VideoSet, labelled_examples, make_split

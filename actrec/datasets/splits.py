@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import cached_property
 
-from actrec.datasets.formats.folders import read_folders
-from actrec.datasets.formats.official import read_lists, split_numbers
-from actrec.datasets.formats.table import read_table
+from actrec.datasets.copies.identity import Fingerprint, copy_sets
 from actrec.datasets.groups import Example, hold_out
+from actrec.datasets.labels import Labels
 from actrec.datasets.listing import Entry, Listing, Side, first_few
 from actrec.datasets.names import VideoFinder, source_of
 from actrec.errors import ActrecError
@@ -15,9 +14,26 @@ from actrec.segments import file_hash, recording_of, span_of
 
 TEST_SHARE = 0.2
 VAL_SHARE = 0.15
-MAX_SPLIT = 100
 
-_NONE: Mapping[str, str] = {}
+
+@dataclass(frozen=True)
+class VideoSet:
+    """The videos of a store or a folder, by id, and their labels.
+
+    `unusable` gives the cause for each id that exists but has no content hash here. Class folders go on
+    without those. Labels that list one are refused, as for an absent video, unless they allow missing ones.
+    """
+
+    content_hashes: Mapping[str, str]
+    labels: Labels
+    unusable: Mapping[str, str] = field(default_factory=dict)
+    fingerprints: Mapping[str, Fingerprint] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def copies(self) -> Mapping[str, str]:
+        """For each id that has near-copies, the one id that stands for them all."""
+        return copy_sets(self.fingerprints)
 
 
 @dataclass(frozen=True)
@@ -50,26 +66,14 @@ class Split:
     notes: tuple[str, ...] = field(default=(), compare=False)
 
 
-def make_split(
-    videos: Mapping[str, str],
-    labels: Path | None,
-    *,
-    split: int = 1,
-    allow_missing: bool = False,
-    unusable: Mapping[str, str] = _NONE,
-    copies: Mapping[str, str] = _NONE,
-    validate: bool = True,
-) -> Split:
-    """Split `videos` (id to content hash), holding out whole groups for each part that the labels lack.
+def make_split(videos: VideoSet, split: int = 1, *, validate: bool = True) -> Split:
+    """Hold out whole groups for each part that the labels lack.
 
-    `unusable` gives the cause for each id that exists but is not in `videos`. Class folders go on without
-    those. Labels that list one are refused, as for an absent video, unless `allow_missing`.
-    `copies` maps each id that has near-copies to the one id that stands for them all. Without `validate`,
-    no validation part is cut, though one that the labels give stays.
+    Without `validate`, no validation part is cut, though one that the labels give stays.
     """
-    listing = _read(videos, labels, split)
-    found, missing = _locate(videos, listing.entries, allow_missing, unusable, labels)
-    copies = _copy_sets(found, copies)
+    listing = videos.labels.listing(videos.content_hashes, split)
+    found, missing = _locate(videos, listing.entries)
+    copies = _copy_sets(found, videos.copies)
     train, val, test = (_examples(videos, found, copies, side) for side in ("train", "val", "test"))
     classes = _classes(listing, train, val + test)
     if not listing.fixes_test:
@@ -77,89 +81,32 @@ def make_split(
     if validate and not listing.gives("val"):
         train, val = hold_out(train, VAL_SHARE)
     duplicates, shared = _overlap(train + val, test)
-    notes = (*listing.notes, *_split_notes(listing, train, val, test))
+    notes = (*videos.notes, *listing.notes, *_split_notes(listing, train, val, test))
     return Split(classes, train, val, test, missing, duplicates, listing.gives("val"), shared, notes)
 
 
-def labelled_examples(
-    videos: Mapping[str, str],
-    labels: Path | None,
-    *,
-    split: int = 1,
-    allow_missing: bool = False,
-    unusable: Mapping[str, str] = _NONE,
-    copies: Mapping[str, str] = _NONE,
-) -> Labelled:
+def labelled_examples(videos: VideoSet, split: int = 1) -> Labelled:
     """The test part where the labels give one, else every labelled video."""
-    listing = _read(videos, labels, split)
+    ids = videos.content_hashes
+    listing = videos.labels.listing(ids, split)
     tested = {entry.name for entry in listing.entries if entry.side == "test"}
     entries = [entry for entry in listing.entries if not tested or entry.name in tested]
-    found, missing = _locate(videos, entries, allow_missing, unusable, labels)
-    examples = _examples(videos, found, _copy_sets(found, copies))
-    finder = VideoFinder(videos)
+    found, missing = _locate(videos, entries)
+    examples = _examples(videos, found, _copy_sets(found, videos.copies))
+    finder = VideoFinder(ids)
     rest = {
         id_: e
         for e in listing.entries
-        if tested and e.name not in tested and (id_ := finder.find(e.name)) and id_ in videos
+        if tested and e.name not in tested and (id_ := finder.find(e.name)) and id_ in ids
     }
-    return Labelled(examples, bool(tested), missing, listing.notes, _examples(videos, rest, {}))
+    return Labelled(
+        examples, bool(tested), missing, videos.notes + listing.notes, _examples(videos, rest, {})
+    )
 
 
-def listed_segments(ids: Collection[str], labels: Path | None) -> set[str]:
-    """The ids of the segments that the labels cut from these recordings."""
-    if labels is None or labels.is_dir():
-        return set()
-    finder = VideoFinder(ids)
-    return {
-        id_
-        for entry in read_table(labels).entries
-        if span_of(entry.name) and (id_ := finder.find(entry.name))
-    }
-
-
-def listed_rates(ids: Collection[str], labels: Path | None) -> dict[str, float]:
-    """By recording id, the frames a second that a table's times and frame numbers give."""
-    if labels is None or labels.is_dir():
-        return {}
-    finder = VideoFinder(ids)
-    return {id_: rate for name, rate in read_table(labels).rates.items() if (id_ := finder.find(name))}
-
-
-def listed_ids(ids: Collection[str], labels: Path, *, allow_missing: bool = False) -> list[str]:
-    """The sorted ids, of whole videos and of segments, that the labels use in any split."""
-    splits = split_numbers(labels) if labels.is_dir() else [1]
-    names = {entry.name for split in splits for entry in _read(ids, labels, split).entries}
-    finder = VideoFinder(ids)
-    matches = {name: finder.find(name) for name in sorted(names)}
-    found = sorted({id_ for id_ in matches.values() if id_})
-    absent = {name: None for name, id_ in matches.items() if id_ is None}
-    _refuse_missing(absent, ids, bool(found), allow_missing)
-    return found
-
-
-def _read(ids: Collection[str], labels: Path | None, split: int) -> Listing:
-    if not 1 <= split <= MAX_SPLIT:
-        raise ActrecError(f"There is no split {split}. Choose one from 1 to {MAX_SPLIT}.")
-    if labels is not None and labels.is_dir():
-        return read_lists(labels, split)
-    whole = [id_ for id_ in ids if not span_of(id_)]  # A segment's folder is not its class.
-    if labels is None and ids and not whole:
-        raise ActrecError("These are segments, which only their table can label. Give it as --labels.")
-    listing = read_folders(whole) if labels is None else read_table(labels)
-    if split != 1 and listing.fixes_test:
-        source = labels or "The folder layout"
-        raise ActrecError(f"{source} fixes the test videos, so there is no split {split}. Use split 1.")
-    return listing
-
-
-def _locate(
-    ids: Mapping[str, str],
-    entries: Iterable[Entry],
-    allow_missing: bool,
-    unusable: Mapping[str, str],
-    labels: Path | None,
-) -> tuple[dict[str, Entry], tuple[str, ...]]:
+def _locate(videos: VideoSet, entries: Iterable[Entry]) -> tuple[dict[str, Entry], tuple[str, ...]]:
     """The entry of each listed video by id, and the names that fit no usable video."""
+    ids, unusable = videos.content_hashes, videos.unusable
     finder = VideoFinder([*ids, *unusable])
     found: dict[str, Entry] = {}
     absent: dict[str, str | None] = {}
@@ -183,25 +130,12 @@ def _locate(
                     "itself or through a copy, which would inflate the score. Keep it on one side, "
                     "or remove the split column."
                 )
-    _refuse_missing(absent, ids, bool(found), allow_missing)
+    videos.labels.refuse_missing(absent, ids, bool(found))
     if not found:
         raise ActrecError("There are no usable labelled videos. Check the videos, and the labels' paths.")
-    return found, tuple(sorted(absent if labels else (id_ for id_ in unusable if not span_of(id_))))
-
-
-def _refuse_missing(
-    causes: Mapping[str, str | None], ids: Collection[str], any_found: bool, allow_missing: bool
-) -> None:
-    if not causes or (any_found and allow_missing):
-        return
-    missing = sorted(causes)
-    count = "1 listed video is" if len(missing) == 1 else f"{len(missing)} listed videos are"
-    hint = f" (ids look like {min(ids)!r})" if ids else ""
-    hint = next((f" ({name}: {causes[name]})" for name in missing if causes[name]), hint)
-    cure = "Add or mend them, or pass --allow-missing to go on without them"
-    if not any_found:
-        cure = "That is all of them, so check that the labels are for these videos"
-    raise ActrecError(f"{count} missing: {first_few(missing)}{hint}. {cure}.")
+    return found, tuple(
+        sorted(absent if videos.labels.path else (id_ for id_ in unusable if not span_of(id_)))
+    )
 
 
 def _copy_sets(ids: Collection[str], copies: Mapping[str, str]) -> dict[str, str]:
@@ -218,14 +152,14 @@ def _copy_sets(ids: Collection[str], copies: Mapping[str, str]) -> dict[str, str
 
 
 def _examples(
-    videos: Mapping[str, str], found: dict[str, Entry], copies: Mapping[str, str], side: Side | None = None
+    videos: VideoSet, found: dict[str, Entry], copies: Mapping[str, str], side: Side | None = None
 ) -> tuple[Example, ...]:
     return tuple(
         Example(
             id_,
             entry.label,
             entry.group or source_of(id_) or recording_of(id_),
-            videos[id_],
+            videos.content_hashes[id_],
             copies.get(id_, ""),
         )
         for id_, entry in sorted(found.items())

@@ -5,14 +5,11 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from actrec.runtime.hardware import mean_along
+
 type AttentionName = Literal["series", "parallel", "channel", "spatial", "none"]
 
 _REDUCTION = 16
-
-
-def _mean(x: Tensor, axis: int) -> Tensor:
-    """On a CPU, `mean` would first copy bf16 to fp32. A sum in fp16 could overflow."""
-    return x.sum(axis) / x.shape[axis] if x.is_cpu and x.dtype == torch.bfloat16 else x.mean(axis)
 
 
 class ChannelAttention(nn.Module):
@@ -25,7 +22,7 @@ class ChannelAttention(nn.Module):
 
     def forward(self, x_BTHWC: Tensor) -> Tensor:
         x_BNC = x_BTHWC.flatten(1, 3)
-        pooled = torch.stack([_mean(x_BNC, 1), x_BNC.max(1).values])
+        pooled = torch.stack([mean_along(x_BNC, 1), x_BNC.max(1).values])
         return self.last(self.first(pooled).relu()).sum(0)[:, None, None, None]
 
 
@@ -37,7 +34,7 @@ class SpatialAttention(nn.Module):
         self.last = nn.Conv3d(2, 1, (1, 7, 7), padding=(0, 3, 3))
 
     def forward(self, x_BTHWC: Tensor) -> Tensor:
-        pooled = torch.stack([_mean(x_BTHWC, -1), x_BTHWC.max(-1).values], -1)
+        pooled = torch.stack([mean_along(x_BTHWC, -1), x_BTHWC.max(-1).values], -1)
         # Two channels cost nothing in full precision, and small maps meet the fault that `Conv3x3x3` avoids.
         with torch.autocast(pooled.device.type, enabled=False):
             logits = self.last(pooled.movedim(-1, 1).to(self.last.weight.dtype))

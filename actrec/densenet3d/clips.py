@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
-from actrec.densenet3d.cropping import cut, scoring_crops, training_crops
+from actrec.densenet3d.cropping import CLIP_FPS, CLIP_FRAMES, cut, scoring_crops, training_crops
 from actrec.densenet3d.network import ClipConfig
 from actrec.errors import ActrecError, VideoError
 from actrec.runtime.hardware import Hardware
@@ -54,10 +56,35 @@ class ClipVideos:
             yield (self.hardware.send(torch.from_numpy(np.stack(clips))),)
 
 
-def scoring_inputs(
-    videos: Sequence[Video], config: ClipConfig, pool: DecodePool, hardware: Hardware
-) -> Iterator[Inputs | VideoError]:
-    """Each video as a batch of its own, with the clips that testing uses."""
-    crops = scoring_crops(config.zoom, SCORING_CLIPS)
-    for outcome in pool.map(cut, ((video, config.size, crops) for video in videos)):
-        yield outcome if isinstance(outcome, VideoError) else (hardware.send(torch.tensor(outcome[None])),)
+class ScoringClips:
+    """The preprocessor of a 3D network: the clips that testing uses."""
+
+    def __init__(self, config: ClipConfig, hardware: Hardware) -> None:
+        self._size, self._crops, self._hardware = (
+            config.size,
+            scoring_crops(config.zoom, SCORING_CLIPS),
+            hardware,
+        )
+
+    def inputs(self, videos: Sequence[Video], pool: DecodePool) -> Iterator[Inputs | VideoError]:
+        for clips in pool.map(cut, ((video, self._size, self._crops) for video in videos)):
+            yield (
+                clips if isinstance(clips, VideoError) else (self._hardware.send(torch.tensor(clips[None])),)
+            )
+
+    def pixels(self, video: Video) -> dict[str, np.ndarray]:
+        return {"clips": cut(video, self._size, self._crops)[None]}
+
+    def sampling(self) -> dict[str, dict[str, Any]]:
+        rule = {
+            "shape": [SCORING_CLIPS, CLIP_FRAMES, self._size, self._size, 3],
+            "frames": f"those on screen at {CLIP_FRAMES} ticks of a {CLIP_FPS} fps clock; of N ticks, clip k "
+            f"starts at round(starts[k] max(N - {CLIP_FRAMES}, 0)), halves to even; a short video loops",
+            "resize": "antialiased bilinear, short side to short_sides[k], centre crop",
+            "starts": [crop.start for crop in self._crops],
+            "short_sides": [round(self._size * crop.zoom) for crop in self._crops],
+        }
+        return {"clips": rule}
+
+    def network(self) -> nn.Module:
+        return nn.Identity()

@@ -1,13 +1,11 @@
 """`actrec train-addnet`: train a 3D network on clips of a folder of videos. No store is involved."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-from actrec.datasets import Example, Split, make_split
-from actrec.datasets.copies.identity import Fingerprint, copy_sets
+from actrec.datasets import Example, Labels, VideoSet, make_split
 from actrec.densenet3d.attention import AttentionName
 from actrec.densenet3d.clips import ClipVideos
 from actrec.densenet3d.inflation import imagenet_weights, inflate
@@ -15,18 +13,16 @@ from actrec.densenet3d.network import ClipClassifier, ClipConfig, Init, ModelNam
 from actrec.densenet3d.recipes import clip_config, clip_recipe
 from actrec.errors import ActrecError
 from actrec.files import sha256
-from actrec.report.run_page import write_run_report
 from actrec.runtime.hardware import choose_hardware, seeded
-from actrec.runtime.process_group import ProcessGroup
 from actrec.runtime.progress import log
+from actrec.training.job import TrainingJob, TrainOptions
 from actrec.training.loop import fit
 from actrec.training.metrics import Metrics, Training, class_numbers
-from actrec.training.plan import plan_run
 from actrec.training.recipe import overridden
 from actrec.training.runs import Run
 from actrec.training.stages import complete
 from actrec.video import DecodePool, Video
-from actrec.video.inventory import find_labelled, identify, survey
+from actrec.video.inventory import survey
 
 _CLIPS_WHILE_TRAINING = 2
 
@@ -61,68 +57,45 @@ def train_addnet(
     """
     hardware = choose_hardware(device, precision, shared=True)
     config = clip_config(recipe, model, growth, init, attention, size)
-    table = Path(labels) if labels else None
-    found, notes = find_labelled(Path(videos), table, source_fps)
-    run = Run(out)
-    run.require_room()
+    options = TrainOptions(
+        recipe=recipe, epochs=epochs, lr=lr, batch_size=batch_size, split=split, seed=seed, test=test
+    )
+    (run := Run(out)).require_room()
+
+    def used(found: VideoSet) -> tuple[Example, ...]:
+        parts = make_split(found, split, validate=False)
+        return parts.train + parts.val + parts.test
+
     with seeded(hardware, seed), DecodePool(hardware.decode_workers(workers)) as pool:
-        validate = recipe != "paper" or not test  # The paper trains on the whole training list.
-        divide = partial(
-            make_split, labels=table, split=split, allow_missing=allow_missing, validate=validate
+        files, found = survey(
+            Path(videos), Labels(labels, allow_missing), source_fps, pool, hardware.ranks, used
         )
-        parts, fingerprints = _readable_split(found, divide, pool, hardware.ranks)
-        parts = replace(parts, notes=notes + parts.notes)
-        settings = clip_recipe(recipe, config, len(parts.train), batch_size)
-        settings = overridden(settings, epochs=epochs, lr=lr)
-        smallest_batch = len(parts.train) // math.ceil(len(parts.train) / settings.batch_size)
-        if size < 64 and config.init == "none" and smallest_batch < 2 * hardware.ranks.size:
-            raise ActrecError(
-                "Below --size 64, batch norm needs at least 2 videos a rank. Raise it or --batch-size."
-            )
-        network = _untrained(config, len(parts.classes)).to(hardware.device)
-        plan = plan_run(
-            config,
-            settings,
-            parts,
-            seed=seed,
-            split=split,
-            precision=precision,
-            inputs_sha256=sha256(imagenet_weights()) if config.init == "imagenet" else None,
+        for name, cause in sorted(found.unusable.items()):
+            log.warning("Failed: %s: %s", name, cause)
+        return _train(TrainingJob(run, found, options, hardware), config, files, pool)
+
+
+def _train(job: TrainingJob, config: ClipConfig, files: Mapping[str, Video], pool: DecodePool) -> Metrics:
+    options, hardware = job.options, job.hardware
+    parts = make_split(job.videos, options.split, validate=options.validates)
+    recipe = clip_recipe(options.recipe, config, len(parts.train), options.batch_size)
+    recipe = overridden(recipe, epochs=options.epochs, lr=options.lr)
+    smallest_batch = len(parts.train) // math.ceil(len(parts.train) / recipe.batch_size)
+    if config.size < 64 and config.init == "none" and smallest_batch < 2 * hardware.ranks.size:
+        raise ActrecError(
+            "Below --size 64, batch norm needs at least 2 videos a rank. Raise it or --batch-size."
         )
+    network = _untrained(config, len(parts.classes)).to(hardware.device)
+    plan = job.plan(config, recipe, parts, sha256(imagenet_weights()) if config.init == "imagenet" else None)
 
-        def load(examples: Sequence[Example]) -> ClipVideos:
-            ids, numbers = [example.id for example in examples], class_numbers(examples, parts.classes)
-            return ClipVideos(
-                ids=ids, videos=found, labels=numbers, config=config, pool=pool, hardware=hardware
-            )
+    def load(examples: Sequence[Example]) -> ClipVideos:
+        ids, numbers = [example.id for example in examples], class_numbers(examples, parts.classes)
+        return ClipVideos(ids=ids, videos=files, labels=numbers, config=config, pool=pool, hardware=hardware)
 
-        def learn(train: ClipVideos, val: ClipVideos | None) -> Training:
-            val = val and replace(val, scoring_clips=_CLIPS_WHILE_TRAINING)
-            return fit(
-                network,
-                train,
-                val,
-                recipe=settings,
-                seed=seed,
-                hardware=hardware,
-                checkpoint=run.checkpoint,
-                logs=run.logs,
-            )
+    def learn(train: ClipVideos, val: ClipVideos | None) -> Training:
+        return fit(network, train, val and replace(val, scoring_clips=_CLIPS_WHILE_TRAINING), recipe, job)
 
-        metrics = complete(
-            run,
-            plan,
-            network,
-            parts,
-            labels=table,
-            fingerprints=fingerprints,
-            load=load,
-            learn=learn,
-            hardware=hardware,
-            test=test,
-        )
-    hardware.ranks.once(lambda: write_run_report(run.folder, plan, metrics))
-    return metrics
+    return complete(job, plan, network, parts, load=load, learn=learn)
 
 
 def clip_model(
@@ -144,18 +117,3 @@ def _untrained(config: ClipConfig, classes: int) -> ClipClassifier:
     if config.init == "imagenet":
         inflate(network, imagenet_weights())
     return network
-
-
-def _readable_split(
-    videos: Mapping[str, Video], divide: Callable[..., Split], pool: DecodePool, ranks: ProcessGroup
-) -> tuple[Split, dict[str, Fingerprint]]:
-    """Split twice: first to learn which videos the labels use, then with what decoding them shows."""
-    sources, failures = identify(videos, ranks=ranks)
-    parts = divide({name: source.content_hash for name, source in sources.items()}, unusable=failures)
-    decoded = survey(videos, {e.id: sources[e.id] for e in parts.train + parts.val + parts.test}, pool, ranks)
-    failures |= decoded.failures
-    for name, cause in sorted(failures.items()):
-        log.warning("Failed: %s: %s", name, cause)
-    hashes = {name: source.content_hash for name, source in sources.items() if name not in failures}
-    copies = copy_sets(decoded.fingerprints)
-    return divide(hashes | decoded.content_hashes, unusable=failures, copies=copies), decoded.fingerprints

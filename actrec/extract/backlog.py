@@ -7,7 +7,6 @@ from dataclasses import replace
 from actrec.extract.encoder import Encoder
 from actrec.extract.pipeline import Job
 from actrec.features import FACTS, Facts, Source, StoreWriter
-from actrec.runtime.process_group import ProcessGroup
 from actrec.segments import given_rate, playing_order, without_reading
 from actrec.video import RULES, Video
 from actrec.video.inventory import Located, marks_rate, recordings_of
@@ -26,13 +25,12 @@ class Backlog:
         encoders: Sequence[Encoder],
         videos: Mapping[str, Video],
         sources: Mapping[str, Source],
-        ranks: ProcessGroup,
     ) -> None:
         self.videos, self.sources, self.described = dict(videos), dict(sources), set[str]()
-        self._stored = {e: {row.content_hash for row in writer.stored(e.spec, ranks)} for e in encoders}
+        self._stored = {e: {row.content_hash for row in writer.stored(e.spec)} for e in encoders}
         self.timed = writer.has_timed_stream or any(encoder.spec.fps for encoder in encoders)
         readings = defaultdict(list)
-        for row in reversed({row.content_hash: row for row in writer.stored(FACTS, ranks)}.values()):
+        for row in reversed({row.content_hash: row for row in writer.stored(FACTS)}.values()):
             readings[without_reading(row.content_hash)].append(row)
         self._with_facts = set(readings)
         current = {source.content_hash for source in writer.videos.values()}

@@ -1,6 +1,5 @@
 """One backbone with its weights, calibrated for inference on one device."""
 
-import sys
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
@@ -11,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from actrec.errors import ActrecError, is_out_of_memory
+from actrec.errors import ActrecError
 from actrec.extract.backbones.backbone import Backbone
 from actrec.extract.cpu.calibration import calibrate, calibration_pixels, precision_of
 from actrec.pretrained.downloads import fetch, weights_file
 from actrec.pretrained.pixels import normalise
 from actrec.pretrained.weights import MisfitError, read_state
+from actrec.runtime.backoff import Backoff
 from actrec.runtime.hardware import Hardware
-from actrec.runtime.progress import log
 from actrec.runtime.threads import side_by_side
 from actrec.video import STEPS, Frames
 
@@ -39,7 +38,7 @@ class Encoder:
             raise ActrecError(
                 f"The weights of {backbone.name} are on no model hub: {backbone.obtain}, and pass {flag}."
             )
-        self._videos_a_pass = sys.maxsize
+        self._backoff = Backoff(backbone.name)
         self.network: nn.Module | None = None
         self._precision = ""
         self.spec = backbone.spec(digest)
@@ -78,23 +77,15 @@ class Encoder:
 
     @cached_property
     def _in_fp32(self) -> Encoder:
+        if self.precision == "float32":
+            return self
         twin = copy(self)
         twin.hardware, twin.network = replace(self.hardware, dtype=torch.float32, precision="fp32"), None
         return twin
 
     def _in_passes(self, videos: Sequence[Frames]) -> np.ndarray:
-        """When the device runs out of memory, it takes fewer videos at a time."""
-        while True:
-            at_once = min(self._videos_a_pass, len(videos))
-            try:
-                return np.concatenate(
-                    [self._encode(videos[i : i + at_once]) for i in range(0, len(videos), at_once)]
-                )
-            except Exception as error:
-                if at_once == 1 or not is_out_of_memory(error):
-                    raise
-            self._videos_a_pass = at_once // 2
-            log.warning("Out of memory: %s now takes %d videos at a time.", self.spec.name, at_once // 2)
+        parts = self._backoff(lambda pieces: [self._encode(videos[piece]) for piece in pieces], len(videos))
+        return np.concatenate(parts)
 
     def _encode(self, videos: Sequence[Frames]) -> np.ndarray:
         load_networks([self])

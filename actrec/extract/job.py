@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from actrec.datasets import listed_ids
+from actrec.datasets import Labels
 from actrec.errors import ActrecError, VideoError, require_choice
 from actrec.extract.backbones.catalogue import PRESETS, find_backbone
 from actrec.extract.backlog import Backlog
@@ -69,27 +69,25 @@ def extract_features(
     hardware = choose_hardware(device, precision, shared=True)
     ranks = hardware.ranks
     require_decoder(decoder)
-    found, table = scan_folder(Path(videos)), Path(labels) if labels else None
-    listed = set(listed_ids(found.videos, table, allow_missing=allow_missing) if table else found.videos)
-    named = named_videos(listed, found, table, source_fps)
-    writer = StoreWriter(Path(out))
+    found, given = scan_folder(Path(videos)), Labels(labels, allow_missing)
+    listed = set(given.used(found.videos) if labels else found.videos)
+    named = named_videos(listed, found, given, source_fps)
+    writer = StoreWriter(Path(out), ranks)
     choices: dict[Kind, tuple[str | None, str | Path | None]] = {
         "motion": (motion, motion_weights),
         "appearance": (appearance, appearance_weights),
     }
     encoders = _encoders(preset, choices, fps, hardware)
-    named = named_videos(writer.videos, found, None, None) | named
+    named = named_videos(writer.videos, found, Labels(), None) | named
     sources, failures = identify(named, writer.videos, ranks=ranks)
     writer.require_same_folder(sources)
 
-    backlog = Backlog(writer, encoders, named, sources, ranks)
+    backlog = Backlog(writer, encoders, named, sources)
     jobs = backlog.jobs(listed & sources.keys())
     # Weights that do not fit are refused here, before the store is touched.
     load_networks({encoder for _, lacking in jobs.values() for encoder in lacking})
-    writer.undecoded = sources.keys() - backlog.described
-    writer.begin(
-        backlog.sources, [e.spec for e in encoders], {e.spec: e.own_weights for e in encoders}, ranks
-    )
+    weights = {encoder.spec: encoder.own_weights for encoder in encoders}
+    writer.begin(backlog.sources, list(weights), weights, undecoded=sources.keys() - backlog.described)
 
     def own_jobs() -> dict[str, Source | str]:
         names, outcomes = ranks.share(list(jobs)), dict[str, Source | str]()
@@ -117,8 +115,7 @@ def extract_features(
                 for name, outcome in ranks.merged(own_jobs).items():
                     if isinstance(outcome, str):
                         failures[name] = outcome
-                        if name not in backlog.described:  # Nothing vouches for any rows that it has.
-                            del writer.videos[name]
+                        writer.fail(name)
                     else:
                         writer.settle(name, outcome)
                         backlog.done(name, outcome, jobs[name][1])

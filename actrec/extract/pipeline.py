@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 import torch
@@ -40,7 +40,7 @@ def encode_videos(
         for video, encoders in jobs
     )
     decoded = zip(jobs, pool.map(sample_views, wanted, ahead=2 * max(batch_size, pool.workers)), strict=True)
-    while batch := list(islice(decoded, batch_size)):
+    for batch in batched(decoded, batch_size, strict=False):
         outcomes: list[Encoded | VideoError] = []
         work: dict[Encoder, list[Encoded]] = {}
         for (_, encoders), sampled in batch:

@@ -1,7 +1,7 @@
 """Adding to a store. Every step leaves it whole, and no step needs a lock."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -35,16 +35,15 @@ SHARD_SECONDS = 60
 
 
 class StoreWriter:
-    """Opens or plans a store. Nothing is written before `begin`."""
+    """Opens or plans a store. Nothing is written before `begin`. Ranks but the first write only shards."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, ranks: ProcessGroup) -> None:
         if not is_store(path) and not has_streams(path):  # Streams whose catalogue is lost get a new one.
             require_empty(path, "feature store")
-        self.path = path
+        self.path, self._ranks = path, ranks
         self.videos = self._catalogued()
         self._at_start, self._latest = set(self.videos), tuple[str, ...]()
-        self.undecoded = set[str]()
-        self._leads = True
+        self._undecoded = set[str]()
         self._waiting: dict[Layout, list[Row]] = {}
         self._flushed_at = time.monotonic()
 
@@ -52,10 +51,10 @@ class StoreWriter:
         return read_catalogue(self.path).videos if is_store(self.path) else {}
 
     def _write_catalogue(self) -> None:
-        """Videos that another extraction has added meanwhile stay, and so do its readings of `undecoded`."""
+        """Videos that another extraction has added meanwhile stay, and so do its newer readings."""
         there = self._catalogued()
         videos = {name: source for name, source in there.items() if name not in self._at_start} | self.videos
-        for name in self.undecoded & self.videos.keys() & there.keys():
+        for name in self._undecoded & self.videos.keys() & there.keys():
             if without_reading(there[name].content_hash) == videos[name].content_hash:
                 videos[name] = replace(videos[name], content_hash=there[name].content_hash)
         write_record(
@@ -70,11 +69,16 @@ class StoreWriter:
     def settle(self, video_id: str, source: Source) -> None:
         """Decoding has shown how this video is read."""
         self.videos[video_id] = source
-        self.undecoded.discard(video_id)
+        self._undecoded.discard(video_id)
 
-    def stored(self, layout: Layout, ranks: ProcessGroup) -> list[StoredRow]:
+    def fail(self, video_id: str) -> None:
+        """A video that has never been decoded is dropped, as nothing vouches for any rows that it has."""
+        if video_id in self._undecoded:
+            del self.videos[video_id]
+
+    def stored(self, layout: Layout) -> list[StoredRow]:
         """The sound rows, the oldest first. Each rank checks a share of the shards."""
-        folder = self.path / layout.key
+        folder, ranks = self.path / layout.key, self._ranks
         shards = ranks.once(lambda: [path.name for path in find_shards(folder)])
         rows = ranks.merged(
             lambda: {name: _sound_rows(folder / name, layout) for name in ranks.share(shards)}
@@ -103,15 +107,16 @@ class StoreWriter:
         videos: Mapping[str, Source],
         specs: Sequence[Spec],
         weights: Mapping[Spec, Path | None] | None = None,
-        ranks: ProcessGroup | None = None,
+        undecoded: Collection[str] = (),
     ) -> None:
         """Make these the current videos, which hides the rows of all others, and these the latest streams.
 
-        The store keeps a copy of `weights`. Of a ranks, only the leader writes anything but shards.
+        The store keeps a copy of `weights`. How the `undecoded` videos are read is not known yet.
         """
         current = {without_reading(source.content_hash) for source in videos.values()}
         hidden = sum(without_reading(s.content_hash) not in current for s in self.videos.values())
         self._at_start |= videos.keys()
+        self._undecoded = set(undecoded)
         self.videos, self._latest = dict(videos), tuple(spec.key for spec in specs)
 
         def write() -> None:
@@ -125,8 +130,8 @@ class StoreWriter:
                     publish_copy(own, copy)
             sweep(self.path)
 
-        ranks.once(write) if ranks else write()
-        self._leads, self._flushed_at = not ranks or ranks.leads, time.monotonic()
+        self._ranks.once(write)
+        self._flushed_at = time.monotonic()
 
     def add(
         self, spec: Spec, video_id: str, values: np.ndarray, damaged_frames: int = 0, precision: str = ""
@@ -147,7 +152,7 @@ class StoreWriter:
 
     def finish(self, failures: Mapping[str, str]) -> None:
         self.flush()
-        if self._leads:
+        if self._ranks.leads:
             self._write_catalogue()
             write_record(self.path / FAILURES, dict(failures))
 

@@ -4,29 +4,31 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
-from actrec.densenet3d.clips import scoring_inputs
-from actrec.densenet3d.network import ClipClassifier, ClipConfig
+from actrec.densenet3d.family import ClipFamily
 from actrec.errors import ActrecError, VideoError
-from actrec.extract.backbones.catalogue import find_backbone
-from actrec.extract.encoder import Encoder
-from actrec.extract.pipeline import encode_videos
+from actrec.inference.backbone_features import BackboneFeatures
 from actrec.runtime.hardware import Hardware, choose_hardware, seeded
 from actrec.runtime.memory import reusing_memory
 from actrec.runtime.progress import progress
 from actrec.segments import Span, given_rate
-from actrec.seqmodels.models import SeqConfig, SequenceClassifier
+from actrec.seqmodels.family import SeqFamily
 from actrec.timelines.windows import Timeline, join, windows
+from actrec.training.family import Family
 from actrec.training.plan import Plan
 from actrec.training.runs import PLAN, Run
-from actrec.training.scoring import Inputs, probabilities
-from actrec.training.stored import as_inputs
+from actrec.training.scoring import probabilities
 from actrec.video import DecodePool, Video, duration_s, require_rate, split_path
+
+FAMILIES: list[type[Family[Any, Any]]] = [SeqFamily, ClipFamily]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,30 +40,27 @@ class Prediction:
     scores: dict[str, float]
 
 
-def untrained_model(plan: Plan[SeqConfig | ClipConfig]) -> ClipClassifier | SequenceClassifier:
-    if isinstance(plan.config, ClipConfig):
-        return ClipClassifier(plan.config, len(plan.classes))
-    return SequenceClassifier.for_streams(plan.config, plan.streams, len(plan.classes))
-
-
 class Classifier:
     def __init__(
         self, run: Run, hardware: Hardware, workers: int | None = None, source_fps: float | None = None
     ) -> None:
         require_rate("--source-fps", source_fps)
         self.run, self.hardware, self.source_fps = run, hardware, source_fps
-        self.plan = plan = run.read_plan(Plan[SeqConfig | ClipConfig])
-        self.classes = plan.classes
+        configs = reduce(or_, (family.config for family in FAMILIES))
+        self.plan: Plan[Any] = run.read_plan(Plan[configs])  # type: ignore[valid-type]
+        self.family = next(f(self.plan, hardware) for f in FAMILIES if isinstance(self.plan.config, f.config))
+        self.preprocessor = self.family.preprocessor(BackboneFeatures(run, self.plan.streams, hardware))
+        self.classes = self.plan.classes
         try:
             with torch.device("meta"):  # No memory is spent on sizes that the weights do not bear out.
-                outline = untrained_model(plan)
+                outline = self.family.build()
         except (ArithmeticError, RuntimeError, TypeError, ValueError) as error:
             raise ActrecError(
                 f"{run.folder / PLAN} describes no model ({error}). Restore the run."
             ) from error
         state = run.read_weights(outline)
         with seeded(hardware, 0):
-            self.model = untrained_model(plan)
+            self.model: nn.Module = self.family.build()
         self.model.load_state_dict(state)
         self.model.to(hardware.device).eval()
         # Starting a worker takes longer than a small prediction, so they stay for as long as this object.
@@ -91,12 +90,16 @@ class Classifier:
         for name, outcome in zip(
             names, self.probabilities([self.video(name) for name in names]), strict=True
         ):
-            if isinstance(outcome, VideoError):
-                yield VideoError(f"{name}: {outcome}")
-            else:
-                ranking = np.argsort(-outcome, kind="stable")
-                scores = {self.classes[index]: float(outcome[index]) for index in ranking}
-                yield Prediction(video=name, label=self.classes[ranking[0]], scores=scores)
+            yield (
+                VideoError(f"{name}: {outcome}")
+                if isinstance(outcome, VideoError)
+                else self.prediction(name, outcome)
+            )
+
+    def prediction(self, video: str, shares: np.ndarray) -> Prediction:
+        ranking = np.argsort(-shares, kind="stable")
+        scores = {self.classes[index]: float(shares[index]) for index in ranking}
+        return Prediction(video=video, label=self.classes[ranking[0]], scores=scores)
 
     def timeline(self, video: str | Path, window: float) -> Timeline:
         """Label each `window` seconds of a recording as a clip of its own, and join equal neighbours."""
@@ -115,38 +118,11 @@ class Classifier:
     def probabilities(self, videos: Sequence[Video]) -> Iterator[np.ndarray | VideoError]:
         """Like `predict_all`, with arrays in the order of `classes`."""
         with reusing_memory() if len(videos) > 1 else nullcontext():
-            for inputs in self._inputs(videos):
+            for inputs in self.preprocessor.inputs(videos, self.pool):
                 if isinstance(inputs, VideoError):
                     yield inputs
                 else:
                     yield probabilities(self.model, inputs, self.hardware)[0]
-
-    def _inputs(self, videos: Sequence[Video]) -> Iterator[Inputs | VideoError]:
-        if isinstance(self.plan.config, ClipConfig):
-            yield from scoring_inputs(videos, self.plan.config, self.pool, self.hardware)
-            return
-        for outcome in encode_videos(
-            [(video, self.encoders) for video in videos], self.pool, self.hardware, None
-        ):
-            if isinstance(outcome, VideoError):
-                yield outcome
-            else:
-                rows = {e.spec.kind: torch.from_numpy(row[None]) for e, row in outcome.features.items()}
-                yield as_inputs({kind: self.hardware.send(row) for kind, row in rows.items()})
-
-    @cached_property
-    def encoders(self) -> list[Encoder]:
-        encoders = []
-        for spec in self.plan.streams:
-            kept, backbone = self.run.backbone_weights(spec), find_backbone(spec.name, spec.kind).at(spec.fps)
-            if kept.exists() or backbone.source:
-                encoders.append(Encoder(backbone, kept if kept.exists() else None, self.hardware))
-            if not encoders or encoders[-1].spec != spec:
-                raise ActrecError(
-                    f"The run was trained on other {spec.name} weights than are at hand. "
-                    f"Copy the file with SHA-256 {spec.weights_sha256} to {kept}."
-                )
-        return encoders
 
 
 def load(

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from actrec.datasets import Example, Labelled, cluster_numbers, labelled_examples, make_split, stem_of
-from actrec.datasets.copies.identity import copy_sets
+from actrec.datasets import Example, Labelled, Labels, cluster_numbers, labelled_examples, make_split, stem_of
 from actrec.errors import ActrecError, VideoError
 from actrec.features import FeatureStore, Stream, is_store
 from actrec.inference.classifier import Classifier, load
@@ -17,7 +15,6 @@ from actrec.runtime.progress import progress
 from actrec.segments import file_hash, playing_order, recording_of, with_recordings
 from actrec.training.leaks import (
     copies_of,
-    stored_copies,
     trained_groups,
     trained_on,
     trained_stems,
@@ -26,9 +23,9 @@ from actrec.training.leaks import (
 from actrec.training.metrics import Scores, class_numbers, score
 from actrec.training.plan import Plan
 from actrec.training.scoring import score_model
-from actrec.training.stored import StoredVideos, usable_videos
+from actrec.training.stored import StoredVideos, stored_videos
 from actrec.video import Video
-from actrec.video.inventory import find_labelled, identify, survey
+from actrec.video.inventory import survey
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,36 +57,24 @@ def evaluate(
     them. Otherwise every labelled video is scored, less those that the run was trained on and their copies.
     """
     classifier = load(run, device=device, precision=precision, workers=workers)
-    plan, data, table = classifier.plan, Path(data), Path(labels) if labels else None
-    ranks, notes = classifier.hardware.ranks, tuple[str, ...]()
+    plan, data, given = classifier.plan, Path(data), Labels(labels, allow_missing)
+    number = split or (plan.split if given.are_lists else 1)
     if is_store(data):
-        store = FeatureStore(data)
-        streams = _matching_streams(store, plan)
-        videos, unusable = usable_videos(store, streams, refuse_unfinished=not labels and not allow_missing)
+        streams = _matching_streams(store := FeatureStore(data), plan)
+        found = stored_videos(store, streams, given)
     else:
-        found, notes = find_labelled(data, table, source_fps)
-        sources, unusable = identify(found, ranks=ranks)
-        videos = {name: source.content_hash for name, source in sources.items()}
-    number = split or (plan.split if table and table.is_dir() else 1)
-    read_labels = partial(
-        labelled_examples, videos, table, split=number, allow_missing=allow_missing, unusable=unusable
-    )
-    if is_store(data):
-        fingerprints, copies = stored_copies(store)
-    else:
-        wanted = {example.id: sources[example.id] for example in read_labels().examples}
-        fingerprints = survey(found, wanted, classifier.pool, ranks).fingerprints
-        copies = copy_sets(fingerprints)
-    offered = read_labels(copies=copies)
+        pool, ranks = classifier.pool, classifier.hardware.ranks
+        files, found = survey(
+            data, given, source_fps, pool, ranks, lambda v: labelled_examples(v, number).examples
+        )
+    videos, fingerprints, offered = found.content_hashes, found.fingerprints, labelled_examples(found, number)
     labelled = offered.examples + offered.others
     if split and not offered.is_test_part:
         # The run's own hold-out is looked up: made again, it would move with every video added since.
         own = set(map(stem_of, plan.test))
         test = tuple(example for example in offered.examples if stem_of(example.id) in own)
         if split != plan.split or not test:
-            test = make_split(
-                videos, table, split=split, allow_missing=allow_missing, unusable=unusable, copies=copies
-            ).test
+            test = make_split(found, split).test
         if not test:
             raise ActrecError(f"Split {split} of these labels has no test videos. Leave out --split.")
         offered = replace(offered, examples=test, is_test_part=True)
@@ -102,16 +87,16 @@ def evaluate(
     names = with_recordings(example.id for example in offered.examples)
     copied = copies_of(known, {name: fingerprints[name] for name in names if name in fingerprints})
     examples = _unseen(offered, plan, trained_on(plan, offered.examples, labelled, videos), copied)
-    failures = {name: unusable.get(name, "there is no such video") for name in offered.missing}
+    failures = {name: found.unusable.get(name, "there is no such video") for name in offered.missing}
     if is_store(data):
         stored = StoredVideos(streams, examples, plan.classes, classifier.hardware)
         scores = score_model(classifier.model, stored, classifier.hardware, cluster_numbers(examples))
     else:
         scores = _score_files(
-            classifier, examples, found, failures, strict=bool(labels) and not allow_missing
+            classifier, examples, files, failures, strict=bool(labels) and not allow_missing
         )
     stems = trained_stems(plan)
-    notes += offered.notes + (unchecked(examples, fingerprints) if is_store(data) else ())
+    notes = offered.notes + (unchecked(examples, fingerprints) if is_store(data) else ())
     if len(known) < len(trained):
         notes += ("The run lacks fingerprints of its videos, so near-copies of them may have been scored.",)
     return Evaluation(

@@ -71,7 +71,7 @@ def require_fit(network: nn.Module, state: State) -> None:
     checkpoint = Checkpoint(state)
     for key, value in network.state_dict().items():
         if not key.endswith(_COUNTER):
-            checkpoint.take(key, *value.shape)
+            checkpoint.take_as_saved(key, *value.shape)
     checkpoint.finish()
 
 
@@ -87,10 +87,13 @@ class Checkpoint:
         return Checkpoint(part) if part else self
 
     def take(self, key: str, *shape: int) -> Tensor:
+        return self.take_as_saved(key, *shape).float()
+
+    def take_as_saved(self, key: str, *shape: int) -> Tensor:
         value = self._left.pop(key, None)
         if value is None or value.shape != shape:
             raise _misfit(key, value, shape)
-        return value.float()
+        return value
 
     def finish(self, unused: tuple[str, ...] = ()) -> None:
         for key, value in self._left.items():

@@ -70,6 +70,11 @@ def working_dtype(parameter: torch.Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else parameter.dtype
 
 
+def mean_along(x: torch.Tensor, axis: int) -> torch.Tensor:
+    """On a CPU, `mean` would first copy bf16 to fp32. A sum in fp16 could overflow."""
+    return x.sum(axis) / x.shape[axis] if x.is_cpu and x.dtype == torch.bfloat16 else x.mean(axis)
+
+
 def choose_hardware(device: str = "auto", precision: str = "auto", *, shared: bool = False) -> Hardware:
     """Under torchrun, a `shared` job is split among the ranks."""
     chosen = _device(device)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from actrec.datasets import Labels, make_split
 from actrec.errors import require_choice
 from actrec.features import FeatureStore
 from actrec.runtime.hardware import choose_hardware
@@ -15,7 +16,7 @@ from actrec.seqmodels.recipes import seq_recipe
 from actrec.seqmodels.statistics import fit_scales
 from actrec.training.metrics import class_numbers
 from actrec.training.recipe import overridden
-from actrec.training.stored import StoredVideos, choose_streams, split_store
+from actrec.training.stored import StoredVideos, choose_streams, stored_videos
 
 _ARGUMENTS = {"appearance": "cubes", "motion": "motion"}
 
@@ -39,8 +40,8 @@ class FeatureDataset(Dataset[tuple[dict[str, Tensor], int]]):
     ) -> None:
         require_choice("part", part, ("train", "val", "test"))
         features = FeatureStore(store)
-        self.streams = choose_streams(features, {"appearance": appearance, "motion": motion})
-        parts = split_store(features, self.streams, labels, split, allow_missing)
+        self.streams = choose_streams(features, appearance, motion)
+        parts = make_split(stored_videos(features, self.streams, Labels(labels, allow_missing)), split)
         self.classes = parts.classes
         self.examples = {"train": parts.train, "val": parts.val, "test": parts.test}[part]
         self._labels = class_numbers(self.examples, self.classes)

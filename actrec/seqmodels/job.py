@@ -1,27 +1,26 @@
 """`actrec train-seq`: train a sequence model on a store. No video is opened."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-from actrec.features import FeatureStore
-from actrec.report.run_page import write_run_report
+from actrec.datasets import Labels, make_split
+from actrec.features import FeatureStore, Stream
 from actrec.runtime.hardware import choose_hardware, seeded
 from actrec.runtime.progress import log
 from actrec.seqmodels.models import ModelName, SequenceClassifier
 from actrec.seqmodels.probe import fit_probe
 from actrec.seqmodels.recipes import seq_recipe
 from actrec.seqmodels.statistics import fit_scales
-from actrec.training.leaks import stored_copies
+from actrec.training.job import TrainingJob, TrainOptions
 from actrec.training.loop import fit
 from actrec.training.metrics import Metrics, Training
-from actrec.training.plan import plan_run
 from actrec.training.recipe import overridden
 from actrec.training.runs import Run
 from actrec.training.scoring import Videos
 from actrec.training.stages import complete
-from actrec.training.stored import StoredVideos, choose_streams, rows_sha256, split_store
+from actrec.training.stored import StoredVideos, choose_streams, rows_sha256, stored_videos
 
 
 def train_seq(
@@ -51,67 +50,59 @@ def train_seq(
     those of the latest extraction. Without `shortcut`, a recurrent model has only its recurrence.
     """
     hardware = choose_hardware(device, precision, shared=True)
-    features = store if isinstance(store, FeatureStore) else FeatureStore(store)
-    streams = choose_streams(features, {"appearance": appearance, "motion": motion})
-    # The paper trains on the whole training list. The probe needs validation videos for its C, and refits.
-    validate = recipe != "paper" or not test or model == "probe"
-    parts = split_store(features, streams, labels, split, allow_missing, validate=validate)
+    options = TrainOptions(
+        recipe=recipe, epochs=epochs, lr=lr, batch_size=batch_size, split=split, seed=seed, test=test
+    )
     if model == "probe" and (epochs or lr or hidden or batch_size):
         log.warning("The probe is solved directly: --epochs, --lr, --hidden and --batch-size do not apply.")
-    config, settings = seq_recipe(recipe, model, len(parts.train), batch_size, shortcut)
-    config = overridden(config, hidden=hidden)
-    settings = overridden(settings, epochs=epochs, lr=lr)
-    if parts.val_is_given:
-        settings = replace(settings, refit_share=0.0)
-    elif model == "probe":
-        settings = replace(settings, refit_share=settings.refit_share or 1.0)
-    specs = [stream.spec for stream in streams]
-    with seeded(hardware, seed):
-        network = SequenceClassifier.for_streams(config, specs, len(parts.classes)).to(hardware.device)
-
-    run = Run(out)
-    plan = plan_run(
-        config,
-        settings,
-        parts,
-        seed=seed,
-        split=split,
-        precision=precision,
-        streams=specs,
-        inputs_sha256=rows_sha256(streams, parts),
+    features = store if isinstance(store, FeatureStore) else FeatureStore(store)
+    streams = choose_streams(features, appearance, motion)
+    videos = stored_videos(features, streams, Labels(labels, allow_missing))
+    return train_on_streams(
+        TrainingJob(Run(out), videos, options, hardware), streams, model, shortcut, hidden
     )
 
-    probe = network.probe
-    loop = partial(fit, network, seed=seed, hardware=hardware, capturable=True)
+
+def train_on_streams(
+    job: TrainingJob, streams: Sequence[Stream], model: ModelName, shortcut: bool, hidden: int | None
+) -> Metrics:
+    options, hardware = job.options, job.hardware
+    # The probe always needs validation videos, for its C.
+    parts = make_split(job.videos, options.split, validate=options.validates or model == "probe")
+    config, recipe = seq_recipe(options.recipe, model, len(parts.train), options.batch_size, shortcut)
+    config, recipe = (
+        overridden(config, hidden=hidden),
+        overridden(recipe, epochs=options.epochs, lr=options.lr),
+    )
+    if parts.val_is_given:
+        recipe = replace(recipe, refit_share=0.0)
+    elif model == "probe":
+        recipe = replace(recipe, refit_share=recipe.refit_share or 1.0)
+    specs = [stream.spec for stream in streams]
+    with seeded(hardware, options.seed):
+        network = SequenceClassifier.for_streams(config, specs, len(parts.classes)).to(hardware.device)
 
     def learn(train: Videos, val: Videos | None) -> Training:
         fit_scales(network, train)
-        if probe:
-            return fit_probe(network, probe, train, val)
-        return loop(train, val, recipe=settings, checkpoint=run.checkpoint, logs=run.logs)
+        if network.probe:
+            return fit_probe(network, network.probe, train, val)
+        return fit(network, train, val, recipe, job)
 
     def refit(both: Videos, chosen: Training) -> None:
-        if probe:
-            fit_probe(network, probe, both, None, chosen.inverse_regularisation)
+        if network.probe:
+            fit_probe(network, network.probe, both, None, chosen.inverse_regularisation)
         else:
-            epochs = math.ceil(settings.refit_share * (chosen.chosen_epoch or 1))
-            shorter = replace(settings, epochs=epochs, refit_share=0.0)
-            loop(both, None, recipe=shorter, checkpoint=run.refit_checkpoint)
+            epochs = math.ceil(recipe.refit_share * (chosen.chosen_epoch or 1))
+            fit(network, both, None, replace(recipe, epochs=epochs, refit_share=0.0), job, refit=True)
 
     log.info("Training %s on %s", model, " + ".join(spec.name for spec in specs))
-    metrics = complete(
-        run,
-        plan,
+    return complete(
+        job,
+        job.plan(config, recipe, parts, rows_sha256(streams, parts), specs),
         network,
         parts,
-        labels=Path(labels) if labels else None,
-        streams=streams,
-        fingerprints=stored_copies(features)[0],
         load=lambda examples: StoredVideos(streams, examples, parts.classes, hardware),
         learn=learn,
-        refit=refit if settings.refit_share else None,
-        hardware=hardware,
-        test=test,
+        refit=refit if recipe.refit_share else None,
+        streams=streams,
     )
-    hardware.ranks.once(lambda: write_run_report(run.folder, plan, metrics))
-    return metrics

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from actrec.errors import ActrecError, require_choice
 from actrec.features import Spec
+from actrec.runtime.hardware import mean_along
 from actrec.seqmodels.recurrence import Attention, AttentiveLstm, State, dropout
 from actrec.seqmodels.shortcut import Probe, Shortcut, Standardise, ramp
 
@@ -140,6 +141,8 @@ def _both_ways(x_BTX: Tensor) -> Tensor:
 class SequenceClassifier(nn.Module):
     """Logits from cubes (B, T, 7, 7, D) and motion vectors (B, T, X). A stream of width 0 is None."""
 
+    capturable = True
+
     def __init__(self, config: SeqConfig, *, classes: int, cube: int, motion: int) -> None:
         super().__init__()
         self.config = config
@@ -168,8 +171,7 @@ class SequenceClassifier(nn.Module):
         """The standardised cubes BTRD and motion BTX, and both side by side with the regions pooled."""
         cubes = None if cubes is None else self.standardise[0](cubes).flatten(2, -2)
         motion = None if motion is None else self.standardise[1](motion)
-        # On a CPU, `mean` would first copy low-precision cubes to fp32.
-        parts = None if cubes is None else (cubes.sum(2) / cubes.shape[2]).to(cubes.dtype), motion
+        parts = None if cubes is None else mean_along(cubes, 2), motion
         return cubes, motion, torch.cat([part for part in parts if part is not None], -1)
 
     def forward(self, cubes: Tensor | None = None, motion: Tensor | None = None) -> Tensor:

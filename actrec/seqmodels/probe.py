@@ -23,7 +23,7 @@ def fit_probe(
 
     def pooled(videos: Videos) -> np.ndarray:
         means = [
-            probe.summarise(model.prepare(*inputs)[2], None) for inputs in videos.batches(in_order(videos))
+            probe.summarise(model.prepare(*inputs)[2], []) for inputs in videos.batches(in_order(videos))
         ]
         return probe.standardise(torch.cat(means)).cpu().double().numpy()
 

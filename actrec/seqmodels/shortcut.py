@@ -48,11 +48,15 @@ class Probe(nn.Module):
         for parameter in self.linear.parameters():
             nn.init.zeros_(parameter)
 
-    def summarise(self, pooled_BTX: Tensor, cubes_BTRD: Tensor | None) -> Tensor:
+    def drift(self, cubes_BTRD: Tensor | None) -> list[Tensor]:
+        """All that is read from the cubes themselves."""
+        return []
+
+    def summarise(self, pooled_BTX: Tensor, drift: list[Tensor]) -> Tensor:
         return pooled_BTX.to(self.linear.weight.dtype).mean(1)
 
     def forward(self, pooled_BTX: Tensor, cubes_BTRD: Tensor | None, noise: float) -> Tensor:
-        summary = self.standardise(self.summarise(pooled_BTX, cubes_BTRD))
+        summary = self.standardise(self.summarise(pooled_BTX, self.drift(cubes_BTRD)))
         return self.linear(summary + noise * torch.randn_like(summary) if noise else summary)
 
 
@@ -80,12 +84,14 @@ class Shortcut(Probe):
         self.register_buffer("pairs", torch.tensor(pairs), persistent=False)
         self.unit = UnitLength()
 
-    def summarise(self, pooled_BTX: Tensor, cubes_BTRD: Tensor | None) -> Tensor:
+    def drift(self, cubes_BTRD: Tensor | None) -> list[Tensor]:
+        return [] if cubes_BTRD is None else [_drift(cubes_BTRD).to(self.linear.weight.dtype)]
+
+    def summarise(self, pooled_BTX: Tensor, drift: list[Tensor]) -> Tensor:
         x_BTX = pooled_BTX.to(self.linear.weight.dtype)
         mean = x_BTX.mean(1)
         moves_BTK = (x_BTX - mean[:, None]) @ self.directions
         covariance = (moves_BTK.mT @ moves_BTK).flatten(1)[:, self.pairs].to(mean.dtype)
-        drift = [] if cubes_BTRD is None else [_drift(cubes_BTRD).to(mean.dtype)]
         return torch.cat(
             [mean, x_BTX.amax(1), (x_BTX * ramp(x_BTX)).mean(1), *drift, self.unit(covariance)], -1
         )

@@ -1,6 +1,6 @@
 """What a model takes from the training videos before it learns: its input scales and directions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -20,14 +20,16 @@ def fit_scales(model: SequenceClassifier, train: Videos) -> None:
     def sample() -> Iterator[Inputs]:
         return train.batches(np.array_split(rows, len(rows) // 8 + 1))
 
-    for stream, standardise in enumerate(model.standardise if model.config.standardise else ()):
-        if standardise.get_buffer("scale").numel():
-            _fit(standardise, (x for inputs in sample() if (x := inputs[stream]) is not None))
+    if model.config.standardise:
+        sums = [[None if x is None else _sums(x) for x in inputs] for inputs in sample()]
+        for standardise, batches in zip(model.standardise, zip(*sums, strict=True), strict=True):
+            _fit(standardise, [batch for batch in batches if batch is not None])
     if shortcut := model.shortcut:
-        if isinstance(shortcut, Shortcut):
-            _fit_directions(shortcut, torch.cat([model.prepare(*inputs)[2] for inputs in sample()]))
         prepared = (model.prepare(*inputs) for inputs in sample())
-        _fit(shortcut.standardise, (shortcut.summarise(pooled, cubes) for cubes, _, pooled in prepared))
+        parts = [(pooled, shortcut.drift(cubes)) for cubes, _, pooled in prepared]
+        if isinstance(shortcut, Shortcut):
+            _fit_directions(shortcut, torch.cat([pooled for pooled, _ in parts]))
+        _fit(shortcut.standardise, [_sums(shortcut.summarise(*part)) for part in parts])
         shortcut.standardise.scale *= shortcut.standardise.scale.new_tensor(shortcut.emphasis)
 
 
@@ -39,13 +41,17 @@ def _fit_directions(shortcut: Shortcut, pooled_BTX: Tensor) -> None:
     shortcut.directions.copy_(weights[:, None] * torch.linalg.eigh(moves_NX.T @ moves_NX)[1][:, -count:])
 
 
-def _fit(standardise: nn.Module, batches: Iterable[Tensor]) -> None:
-    count, sums = 0, []
-    for batch in batches:
-        values = batch.flatten(0, -2).float()
-        count += len(values)
-        sums.append(torch.stack([values.sum(0), values.square().sum(0)]))
-    mean, square = torch.stack(sums).cpu().double().sum(0) / count
+def _sums(batch: Tensor) -> Tensor:
+    """For each channel, the count of its values, their sum and the sum of their squares."""
+    values = batch.flatten(0, -2).float()
+    return torch.stack([torch.full_like(values[0], len(values)), values.sum(0), values.square().sum(0)])
+
+
+def _fit(standardise: nn.Module, sums: list[Tensor]) -> None:
+    if not sums:  # The model lacks this stream.
+        return
+    count, *totals = torch.stack(sums).cpu().double().sum(0)
+    mean, square = (total / count for total in totals)
     variance = (square - mean**2).clamp(min=0)
     # A channel that is nearly dead in training must not be blown up when a new video wakes it.
     floor = 1e-3 * variance.mean() + 1e-12

@@ -8,60 +8,57 @@ from torch.nn import functional as F
 from torch.nn.parallel import DistributedDataParallel
 
 from actrec.errors import is_out_of_memory
+from actrec.runtime.backoff import Backoff
 from actrec.runtime.hardware import Hardware
-from actrec.runtime.progress import log
 from actrec.training.scoring import Inputs, rows_of
 
 _WARM_UP_STEPS = 3
 
 
 class Gradients:
-    """Calling it fills the empty `.grad`s, and gives the batch's summed loss and count of right answers."""
+    """Calling it fills the empty `.grad`s, and gives the batch's summed loss and count of right answers.
 
-    def __init__(
-        self, model: nn.Module, hardware: Hardware, label_smoothing: float, *, capturable: bool
-    ) -> None:
+    A model whose pass a CUDA graph can replay says so with `capturable = True`.
+    """
+
+    def __init__(self, model: nn.Module, hardware: Hardware, label_smoothing: float) -> None:
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
         self._hardware, self._label_smoothing = hardware, label_smoothing
         self._alone = hardware.ranks.size == 1
         self._model = model if self._alone else DistributedDataParallel(model)
-        self._captures = capturable and self._alone and hardware.device.type == "cuda"
+        self._captures = (
+            getattr(model, "capturable", False) and self._alone and hardware.device.type == "cuda"
+        )
         self._graphs: dict[int, _Graph] = {}
-        self._pieces = 1
+        self._backoff = Backoff("training")
 
     def __call__(self, inputs: Inputs, labels: Tensor, whole_batch: int) -> Tensor:
         """`whole_batch` counts the videos of all ranks. A label of -1 only keeps a rank in step."""
-        while True:
-            try:
-                return self._attempt(inputs, labels, self._hardware.ranks.size / whole_batch)
-            except RuntimeError as error:
-                can_shrink = self._captures or (self._alone and self._pieces < len(labels))
-                if not (can_shrink and is_out_of_memory(error)):
-                    raise
-            self._model.zero_grad()
-            if self._captures:  # Each graph keeps a pass's memory to itself.
-                self._captures, self._graphs = False, {}
-            else:
-                self._pieces *= 2
-                log.warning("Out of memory: each batch now runs in %d pieces.", self._pieces)
 
-    def _attempt(self, inputs: Inputs, labels: Tensor, weight: float) -> Tensor:
         def backward(inputs: Inputs, labels: Tensor) -> Tensor:
             with self._hardware.autocast():
                 logits = self._model(*inputs).float()
             loss = F.cross_entropy(
                 logits, labels, reduction="sum", ignore_index=-1, label_smoothing=self._label_smoothing
             )
-            self.scaler.scale(loss * weight).backward()
+            self.scaler.scale(loss * (self._hardware.ranks.size / whole_batch)).backward()
             return torch.stack([loss.detach(), (logits.argmax(-1) == labels).sum()])
 
+        def in_pieces(pieces: list[slice]) -> Tensor:
+            self._model.zero_grad()
+            return torch.stack([backward(rows_of(inputs, piece), labels[piece]) for piece in pieces]).sum(0)
+
         if self._captures:
-            if len(labels) not in self._graphs:
-                self._graphs[len(labels)] = _Graph(self._model, backward, inputs, labels)
-            return self._graphs[len(labels)](inputs, labels)
-        pieces = [slice(first, None, self._pieces) for first in range(min(self._pieces, len(labels)))]
-        totals = [backward(rows_of(inputs, p), labels[p]) for p in pieces]
-        return torch.stack(totals).sum(0)
+            try:
+                if len(labels) not in self._graphs:
+                    self._graphs[len(labels)] = _Graph(self._model, backward, inputs, labels)
+                return self._graphs[len(labels)](inputs, labels)
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+            self._captures, self._graphs = False, {}  # Each graph keeps a pass's memory to itself.
+        # Under DDP, every backward pass waits for the other ranks' next one.
+        return self._backoff(in_pieces, len(labels)) if self._alone else backward(inputs, labels)
 
 
 class _Graph:

@@ -1,29 +1,14 @@
-"""Telling whether a run has seen a video, and which videos are copies of each other."""
+"""Telling whether a run has seen a video."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from actrec.datasets import Example, source_of, stem_of
 from actrec.datasets.copies.identity import Fingerprint, copy_sets
-from actrec.features import FeatureStore
-from actrec.segments import file_hash, recording_of, with_recordings, without_reading
+from actrec.segments import file_hash, recording_of, without_reading
 from actrec.training.plan import Origin, Plan
 
 _SAME_COLLECTION = 0.9
-_FOUND = WeakKeyDictionary[FeatureStore, tuple[dict[str, Fingerprint], dict[str, str]]]()
-
-
-def stored_copies(store: FeatureStore) -> tuple[dict[str, Fingerprint], dict[str, str]]:
-    """The fingerprints of a store's videos and their sets of near-copies, found once for all its runs."""
-    if store not in _FOUND:
-        fingerprints = {
-            name: Fingerprint.of(facts.thumbnails, facts.seconds)
-            for name in with_recordings(store.content_hashes)
-            if (facts := store.facts(name))
-        }
-        _FOUND[store] = fingerprints, copy_sets(fingerprints)
-    return _FOUND[store]
 
 
 def unchecked(examples: Sequence[Example], fingerprints: Collection[str]) -> tuple[str, ...]:

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +16,12 @@ import torch
 from torch import nn
 
 from actrec.errors import ActrecError
-from actrec.runtime.hardware import Hardware, derived_seed, seeded
+from actrec.runtime.hardware import derived_seed, seeded
 from actrec.runtime.memory import reusing_memory
 from actrec.runtime.progress import log, progress
 from actrec.training.board import board
 from actrec.training.gradients import Gradients
+from actrec.training.job import TrainingJob
 from actrec.training.metrics import Epoch, Training
 from actrec.training.recipe import Recipe
 from actrec.training.scoring import Videos, score_model
@@ -34,19 +34,17 @@ def fit(
     model: nn.Module,
     train: Videos,
     val: Videos | None,
-    *,
     recipe: Recipe,
-    seed: int,
-    hardware: Hardware,
-    checkpoint: Path,
-    logs: Path | None = None,
-    capturable: bool = False,
+    job: TrainingJob,
+    *,
+    refit: bool = False,
 ) -> Training:
-    """Train, or go on from `checkpoint`, and leave the model with the weights of its best epoch.
+    """Train, or go on from the run's checkpoint, and leave the model with the weights of its best epoch.
 
-    A `capturable` model has a pass that a CUDA graph can replay.
+    A `refit` has a checkpoint of its own, and logs no curves.
     """
-    trainer = _Trainer(model, train, recipe, seed, hardware, checkpoint, capturable)
+    hardware, checkpoint = job.hardware, job.run.refit_checkpoint if refit else job.run.checkpoint
+    trainer = _Trainer(model, train, recipe, job, checkpoint)
     state = trainer.state
     if hardware.ranks.once(checkpoint.exists):
         state.restore(checkpoint)
@@ -55,20 +53,10 @@ def fit(
     left = (recipe.epochs - first) * len(train.labels) - sum(
         map(len, trainer.rows()[: state.current_epoch.steps])
     )
-    with (
-        progress("Training", left) as advance,
-        board(logs if hardware.ranks.leads else None, first) as plot,
-        ExitStack() as after_first_step,
-    ):
-        # What the first step sets up for good would otherwise lie scattered through the memory that is kept.
-        start_reusing = cache(lambda: after_first_step.enter_context(reusing_memory()))
-
-        def stepped(videos: int) -> None:
-            start_reusing()
-            advance(videos)
-
+    plotting = board(job.run.logs if hardware.ranks.leads and not refit else None, first)
+    with progress("Training", left) as advance, plotting as plot, trainer.memory:
         for number in range(first + 1, recipe.epochs + 1):
-            epoch = trainer.train_epoch(stepped)
+            epoch = trainer.train_epoch(advance)
             line = f"Epoch {number}/{recipe.epochs}: loss {epoch.loss:.3f}, top-1 {epoch.top1:.1%}"
             if val:
                 scores = score_model(model, val, hardware)
@@ -90,19 +78,13 @@ def fit(
 
 class _Trainer:
     def __init__(
-        self,
-        model: nn.Module,
-        train: Videos,
-        recipe: Recipe,
-        seed: int,
-        hardware: Hardware,
-        checkpoint: Path,
-        capturable: bool,
+        self, model: nn.Module, train: Videos, recipe: Recipe, job: TrainingJob, checkpoint: Path
     ) -> None:
-        self.model, self.train, self.recipe, self.seed = model, train, recipe, seed
-        self.hardware, self.checkpoint = hardware, checkpoint
-        self.gradients = Gradients(model, hardware, recipe.label_smoothing, capturable=capturable)
+        self.model, self.train, self.recipe, self.seed = model, train, recipe, job.options.seed
+        self.hardware, self.checkpoint = job.hardware, checkpoint
+        self.gradients = Gradients(model, job.hardware, recipe.label_smoothing)
         self.state = TrainingState(model, recipe.optimizer_for(model), self.gradients.scaler)
+        self.memory, self._has_stepped = ExitStack(), False
 
     @property
     def _epoch_seed(self) -> int:
@@ -132,6 +114,9 @@ class _Trainer:
             now.steps += 1
             if now.steps % _STEPS_BETWEEN_CHECKS == 1:  # Reading a value makes an accelerator wait.
                 self._require_finite()
+            if not self._has_stepped:  # The first step's lasting tensors would fragment reused memory.
+                self._has_stepped = True
+                self.memory.enter_context(reusing_memory())
             advance(len(batch))
             now.seconds += time.perf_counter() - ready
             if ranks.leads and self.state.save_is_due:

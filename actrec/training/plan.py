@@ -1,11 +1,9 @@
 """`run.json`: all that decides a run's weights and scores, and how two plans differ."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from actrec.datasets import Split
 from actrec.features import Spec
 from actrec.files import to_json
 from actrec.training.recipe import Recipe
@@ -39,36 +37,6 @@ class Plan[Config]:
     train: dict[str, Origin]
     val: dict[str, Origin]
     test: dict[str, Origin]
-
-
-def plan_run[Config](
-    config: Config,
-    recipe: Recipe,
-    parts: Split,
-    *,
-    seed: int,
-    split: int,
-    precision: str,
-    streams: Sequence[Spec] = (),
-    inputs_sha256: str | None = None,
-) -> Plan[Config]:
-    train, val, test = (
-        {e.id: Origin(e.content_hash, e.group, e.label) for e in part}
-        for part in (parts.train, parts.val, parts.test)
-    )
-    return Plan(
-        config=config,
-        recipe=recipe,
-        seed=seed,
-        split=split,
-        precision=precision,
-        classes=parts.classes,
-        streams=tuple(streams),
-        inputs_sha256=inputs_sha256,
-        train=train,
-        val=val,
-        test=test,
-    )
 
 
 def differences(plan: Plan[Any], recorded: dict[str, Any]) -> list[str]:

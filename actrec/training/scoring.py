@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from actrec.errors import ActrecError, is_out_of_memory
+from actrec.errors import ActrecError
+from actrec.runtime.backoff import Backoff
 from actrec.runtime.hardware import Hardware
 from actrec.runtime.memory import reusing_memory
 from actrec.runtime.progress import progress
@@ -39,17 +40,12 @@ def rows_of(inputs: Inputs, rows: slice) -> Inputs:
 
 
 def probabilities(model: nn.Module, inputs: Inputs, hardware: Hardware) -> np.ndarray:
-    """A batch that does not fit in the device's memory is taken in halves."""
-    videos, shares = next(len(x) for x in inputs if x is not None), None
-    try:
+    def in_pieces(pieces: list[slice]) -> np.ndarray:
         with torch.no_grad(), hardware.autocast():
-            shares = model.eval()(*inputs).float().softmax(-1).cpu().numpy()
-    except RuntimeError as error:
-        if videos == 1 or not is_out_of_memory(error):
-            raise
-    if shares is None:
-        halves = slice(videos // 2), slice(videos // 2, None)
-        return np.concatenate([probabilities(model, rows_of(inputs, half), hardware) for half in halves])
+            logits = torch.cat([model.eval()(*rows_of(inputs, piece)) for piece in pieces])
+        return logits.float().softmax(-1).cpu().numpy()
+
+    shares = Backoff()(in_pieces, next(len(x) for x in inputs if x is not None))
     if not np.isfinite(shares).all():
         raise ActrecError(
             "The model's scores are not finite. Try --precision fp32, or train with a lower --lr."

@@ -1,25 +1,24 @@
-"""The stages of a run, in their order: claim, learn, validate, refit, publish, test."""
+"""The stages of a run, in their order: claim, learn, validate, refit, publish, test, report."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from torch import nn
 
 from actrec.datasets import Example, Split, cluster_numbers
-from actrec.datasets.copies.identity import Fingerprint
 from actrec.errors import ActrecError
 from actrec.features import Stream
 from actrec.files import read_record, write_record
+from actrec.report.run_page import write_run_report
 from actrec.runtime.hardware import Hardware
 from actrec.runtime.progress import log
 from actrec.segments import with_recordings
+from actrec.training.job import TrainingJob
 from actrec.training.leaks import unchecked
 from actrec.training.metrics import Metrics, Scores, Training, class_numbers
 from actrec.training.plan import Plan
-from actrec.training.runs import Run
 from actrec.training.scoring import Videos, score_model
 
 _LABELS_UNKNOWN = (
@@ -30,21 +29,18 @@ _NEAR_TIE = 0.6
 
 
 def complete[Data: Videos](
-    run: Run,
+    job: TrainingJob,
     plan: Plan[Any],
     model: nn.Module,
     parts: Split,
     *,
-    labels: Path | None,
-    streams: Sequence[Stream] = (),
-    fingerprints: Mapping[str, Fingerprint],
     load: Callable[[Sequence[Example]], Data],
     learn: Callable[[Data, Data | None], Training],
     refit: Callable[[Data, Training], None] | None = None,
-    hardware: Hardware,
-    test: bool,
+    streams: Sequence[Stream] = (),
 ) -> Metrics:
     """Do what is left of the run. Test videos are first read after the weights are final, and once."""
+    run, hardware, fingerprints = job.run, job.hardware, job.videos.fingerprints
     ranks, seen = hardware.ranks, parts.train + parts.val
     notes = parts.notes + unchecked(seen + parts.test, fingerprints)
 
@@ -60,7 +56,7 @@ def complete[Data: Videos](
         ranks.once(lambda: run.publish(model, Metrics(val=scores, training=training), known))
 
     try:
-        has_labels = ranks.once(lambda: run.claim(plan, streams, labels))
+        has_labels = ranks.once(lambda: run.claim(plan, streams, job.videos.labels.path))
         _announce(parts, notes, hardware)
         if ranks.once(run.metrics.exists):
             log.info("%s is already trained", run.folder)
@@ -81,7 +77,7 @@ def complete[Data: Videos](
     )
     groups = cluster_numbers(parts.test)
     is_scored = metrics.test and has_labels and metrics.test.groups == len(set(groups))
-    if parts.test and (test or metrics.test) and not is_scored:
+    if parts.test and (job.options.test or metrics.test) and not is_scored:
         before, now = metrics.test, score_model(model, load(parts.test), hardware, groups)
         if not has_labels and not (
             _fits(metrics.val, parts.val, parts.classes) and _fits(before, parts.test, parts.classes, now)
@@ -92,6 +88,7 @@ def complete[Data: Videos](
             )
         metrics = replace(metrics, test=now)
     ranks.once(lambda: write_record(run.metrics, metrics))
+    ranks.once(lambda: write_run_report(run.folder, plan, metrics))
     return metrics
 
 

@@ -3,24 +3,23 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from actrec.datasets import Example, Split, make_split
+from actrec.datasets import Example, Labels, Split, VideoSet
+from actrec.datasets.copies.identity import Fingerprint
 from actrec.errors import ActrecError
 from actrec.features import FeatureStore, Kind, Stream
 from actrec.runtime.hardware import Hardware
-from actrec.segments import span_of
-from actrec.training.leaks import stored_copies
+from actrec.segments import span_of, with_recordings
 from actrec.training.metrics import class_numbers
 from actrec.training.scoring import Inputs
 
 
 def as_inputs(features: Mapping[Kind, Tensor]) -> Inputs:
-    """From tensors by kind of stream to the arguments of a `SequenceClassifier`."""
+    """From tensors by kind of stream to the arguments of a model."""
     return features.get("appearance"), features.get("motion")
 
 
@@ -61,11 +60,7 @@ class StoredVideos:
                 yield as_inputs({kind: values[index] for kind, values in self._resident.items()})
             return
         with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(self._read, rows[0])
-            for batch in rows[1:]:
-                current, coming = coming, reader.submit(self._read, batch)
-                yield as_inputs(current.result())
-            yield as_inputs(coming.result())
+            yield from map(as_inputs, reader.map(self._read, rows, buffersize=1))
 
     def _read(self, batch: np.ndarray) -> dict[Kind, Tensor]:
         hashes = [self._examples[index].content_hash for index in batch]
@@ -75,46 +70,28 @@ class StoredVideos:
         }
 
 
-def usable_videos(
-    store: FeatureStore, streams: Sequence[Stream], *, refuse_unfinished: bool
-) -> tuple[dict[str, str], dict[str, str]]:
-    """The content hash of each video that is in all of `streams`, and the cause for each of the others."""
+def stored_videos(store: FeatureStore, streams: Sequence[Stream], labels: Labels) -> VideoSet:
+    """The usable videos are those that are in all of `streams`."""
     videos = {
         name: digest
         for name, digest in store.content_hashes.items()
         if all(digest in stream.rows for stream in streams)
     }
     unfinished = store.content_hashes.keys() - videos.keys() - store.failures.keys()
-    if refuse_unfinished and (whole := [name for name in unfinished if not span_of(name)]):
+    whole = [name for name in unfinished if not span_of(name)]
+    if whole and not labels.path and not labels.allow_missing:
         raise ActrecError(
             f"{len(whole)} videos of {store.path} lack features, such as {min(whole)!r}. "
             "Run `actrec extract` again to finish the store, or pass --allow-missing to go on without them."
         )
     failures = {name: cause for name, cause in store.failures.items() if name not in videos}
-    return videos, failures | dict.fromkeys(unfinished, "`actrec extract` has not finished it")
-
-
-def split_store(
-    store: FeatureStore,
-    streams: Sequence[Stream],
-    labels: str | Path | None,
-    split: int,
-    allow_missing: bool,
-    *,
-    validate: bool = True,
-) -> Split:
-    videos, unusable = usable_videos(store, streams, refuse_unfinished=not labels and not allow_missing)
-    table = Path(labels) if labels else None
-    _, copies = stored_copies(store)
-    return make_split(
-        videos,
-        table,
-        split=split,
-        allow_missing=allow_missing,
-        unusable=unusable,
-        copies=copies,
-        validate=validate,
-    )
+    unusable = failures | dict.fromkeys(unfinished, "`actrec extract` has not finished it")
+    fingerprints = {
+        name: Fingerprint.of(facts.thumbnails, facts.seconds)
+        for name in with_recordings(store.content_hashes)
+        if (facts := store.facts(name))
+    }
+    return VideoSet(videos, labels, unusable, fingerprints)
 
 
 def rows_sha256(streams: Sequence[Stream], parts: Split) -> str:
@@ -124,9 +101,9 @@ def rows_sha256(streams: Sequence[Stream], parts: Split) -> str:
     return hashlib.sha256(np.array(checksums, "<u4")).hexdigest()
 
 
-def choose_streams(store: FeatureStore, names: dict[Kind, str | None]) -> list[Stream]:
+def choose_streams(store: FeatureStore, appearance: str | None, motion: str | None) -> list[Stream]:
     streams = []
-    for kind, name in names.items():
+    for kind, name in ("appearance", appearance), ("motion", motion):
         if name is None:
             streams += [stream for stream in store.latest if stream.spec.kind == kind]
         elif name.lower() != "none":

@@ -1,14 +1,14 @@
 """Telling videos by their content: the hash of the file, how it is read, and its thumbnails."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from actrec.datasets import listed_rates, listed_segments
+from actrec.datasets import Example, Labels, VideoSet
 from actrec.datasets.copies.identity import Fingerprint
 from actrec.errors import VideoError
 from actrec.features import THUMBNAIL_SIZE, Facts, Source
-from actrec.runtime.process_group import ProcessGroup
 from actrec.runtime.progress import progress
 from actrec.segments import file_hash, playing_order, recording_of, with_reading, without_reading
 from actrec.video import (
@@ -29,27 +29,12 @@ from actrec.video import (
     stamp,
 )
 
+if TYPE_CHECKING:
+    from actrec.runtime.process_group import ProcessGroup
+
 THUMBNAILS = View(size=THUMBNAIL_SIZE, crop=False, clip_length=1)
 
 type Located = tuple[Video, Source]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Survey:
-    """By id: what decoding showed of each video, or why it failed. Recordings have fingerprints too."""
-
-    content_hashes: dict[str, str]
-    fingerprints: dict[str, Fingerprint]
-    failures: dict[str, str]
-
-
-def find_labelled(
-    folder: Path, labels: Path | None, source_fps: float | None
-) -> tuple[dict[str, Video], tuple[str, ...]]:
-    """The videos below a folder with the segments that the labels cut from them, and notes on the scan."""
-    found = scan_folder(folder)
-    ids = {*found.videos, *listed_segments(found.videos, labels)}
-    return named_videos(ids, found, labels, source_fps), scan_notes(found)
 
 
 def scan_notes(found: Found) -> tuple[str, ...]:
@@ -58,12 +43,11 @@ def scan_notes(found: Found) -> tuple[str, ...]:
 
 
 def named_videos(
-    ids: Collection[str], found: Found, labels: Path | None, source_fps: float | None
+    ids: Collection[str], found: Found, labels: Labels, source_fps: float | None
 ) -> dict[str, Video]:
     """A source that states no rate takes `source_fps`, or else the one that the labels imply."""
-    if source_fps is not None:
-        require_rate("--source-fps", source_fps)
-    rates = listed_rates(found.videos, labels)
+    require_rate("--source-fps", source_fps)
+    rates = labels.rates(found.videos)
     return {
         name: Video(path, source_fps or rates.get(recording_of(name)))
         for name, path in paths_of(ids, found.videos).items()
@@ -150,10 +134,23 @@ def decode_facts(
 
 
 def survey(
-    videos: Mapping[str, Video], sources: Mapping[str, Source], pool: DecodePool, ranks: ProcessGroup
-) -> Survey:
-    """Decode each of `sources` as extraction would, so that a bad one is known now and not hours later."""
-    wanted = recordings_of(videos, sources) | {name: (videos[name], sources[name]) for name in sources}
+    folder: Path,
+    labels: Labels,
+    source_fps: float | None,
+    pool: DecodePool,
+    ranks: ProcessGroup,
+    used: Callable[[VideoSet], Iterable[Example]],
+) -> tuple[dict[str, Video], VideoSet]:
+    """The videos below a folder, with the segments that the labels cut from them.
+
+    Those that will be `used` are decoded as extraction would, so a bad one is known now and not hours later.
+    """
+    found = scan_folder(folder)
+    files = named_videos({*found.videos, *labels.segments(found.videos)}, found, labels, source_fps)
+    sources, failures = identify(files, ranks=ranks)
+    hashes = {name: source.content_hash for name, source in sources.items()}
+    chosen = {example.id: sources[example.id] for example in used(VideoSet(hashes, labels, failures))}
+    wanted = recordings_of(files, chosen) | {name: (files[name], chosen[name]) for name in chosen}
 
     def own_videos() -> dict[str, tuple[str, Fingerprint] | str]:
         return {
@@ -163,13 +160,16 @@ def survey(
             for name, outcome in decode_facts(wanted, pool, ranks, timed=True)
         }
 
-    outcomes = ranks.merged(own_videos)
-    read = {name: outcome for name, outcome in outcomes.items() if not isinstance(outcome, str)}
-    return Survey(
-        content_hashes={name: digest for name, (digest, _) in read.items() if name in sources},
-        fingerprints={name: fingerprint for name, (_, fingerprint) in read.items()},
-        failures={name: cause for name in sources if isinstance(cause := outcomes[name], str)},
-    )
+    fingerprints = {}
+    for name, outcome in ranks.merged(own_videos).items():
+        if not isinstance(outcome, str):
+            fingerprints[name] = outcome[1]
+            if name in chosen:
+                hashes[name] = outcome[0]
+        elif name in chosen:
+            failures[name] = outcome
+            del hashes[name]
+    return files, VideoSet(hashes, labels, failures, fingerprints, scan_notes(found))
 
 
 def has_changed(path: Path, source: Source) -> bool:

@@ -12,6 +12,7 @@ from actrec.ablation.grid import Cell, make_grid
 from actrec.cli import main
 from actrec.features import StoreWriter
 from actrec.features.shards import StoredRow
+from actrec.runtime.process_group import ProcessGroup
 from actrec.training import loop
 from tests.tiny import flags, ramp_store, source_of, spec_of, write_store
 
@@ -108,7 +109,7 @@ def test_each_row_is_trained_once_as_what_its_name_says(tmp_path, recipe):
 def test_copies_in_groups_of_their_own_add_no_certainty(tmp_path):
     rng, spec = np.random.default_rng(0), spec_of("clips", (16, 2))
     sources = {f"{n}-{copy}.mp4": source_of(n) for n in range(20) for copy in range(3)}
-    writer = StoreWriter(tmp_path / "store")
+    writer = StoreWriter(tmp_path / "store", ProcessGroup())
     writer.begin(sources, [spec])
     for n in range(20):
         writer.add(spec, f"{n}-0.mp4", rng.normal(0, 1, (16, 2)))

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actrec.datasets import Example, cluster_numbers, group_folds, labelled_examples, make_split
+from actrec.datasets import Example, cluster_numbers, group_folds
 from actrec.datasets.groups import hold_out
 from actrec.errors import ActrecError
+from tests.datasets.calls import labelled_examples, make_split
 
 # The class, group and content of each video. Groups and content are shared across classes too.
 ROWS = st.lists(st.tuples(st.sampled_from("abcd"), st.integers(0, 40), st.integers(0, 200)), max_size=60).map(

@@ -46,7 +46,7 @@ def test_a_store_serves_exactly_the_latest_folder(history):
     with tempfile.TemporaryDirectory() as folder:
         written = set()
         for videos in history:
-            writer = StoreWriter(Path(folder))
+            writer = StoreWriter(Path(folder), ProcessGroup())
             stored = stored_hashes(writer)
             assert stored == written
             writer.begin({name: source_of(content) for name, content in videos.items()}, [SPEC])
@@ -96,14 +96,21 @@ def test_a_flipped_byte_is_named_and_only_its_row_is_lost(store):
         FeatureStore(store).read("a/1.mp4", "clips")
     assert actrec.inspect_store(store).damage == []
     assert path.name in actrec.inspect_store(store, verify=True).damage[0]
-    assert stored_hashes(StoreWriter(store)) == {source_of(f"a/{n}.mp4").content_hash for n in (0, 2, 3, 4)}
+    assert stored_hashes(StoreWriter(store, ProcessGroup())) == {
+        source_of(f"a/{n}.mp4").content_hash for n in (0, 2, 3, 4)
+    }
     assert actrec.inspect_store(store, verify=True).damage == []
 
 
 @pytest.mark.parametrize("failing_call", range(3))
 def test_a_passing_read_error_is_an_error_and_sets_no_shard_aside(store, monkeypatch, failing_call):
     """The first call reads the shard's index, and the next ones its rows."""
-    before, writer, opened, calls = shards(store), StoreWriter(store), Path.open, itertools.count()
+    before, writer, opened, calls = (
+        shards(store),
+        StoreWriter(store, ProcessGroup()),
+        Path.open,
+        itertools.count(),
+    )
 
     def flaky(path, *arguments):
         if path == before[0] and next(calls) == failing_call:
@@ -120,7 +127,7 @@ def test_a_passing_read_error_is_an_error_and_sets_no_shard_aside(store, monkeyp
 def test_a_users_own_store_json_is_no_store(tmp_path, text):
     (tmp_path / "store.json").write_text(text)
     with pytest.raises(ActrecError, match="holds other files"):
-        StoreWriter(tmp_path)
+        StoreWriter(tmp_path, ProcessGroup())
     with pytest.raises(ActrecError, match="not a feature store"):
         FeatureStore(tmp_path)
 
@@ -157,7 +164,7 @@ def test_a_full_disk_loses_nothing(store, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     before = {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
-    writer = StoreWriter(store)
+    writer = StoreWriter(store, ProcessGroup())
     writer.add(SPEC, "a/0.mp4", values(9))
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(ActrecError, match="No space left"):

@@ -8,9 +8,11 @@ from safetensors.torch import load_file, save_file
 import actrec
 from actrec import ActrecError
 from actrec.cli import main
-from actrec.inference.explanation import attend, box_around_peak
+from actrec.densenet3d.family import attribute_clip
+from actrec.inference.explanation import box_around_peak, explanation
 from actrec.pretrained.pixels import IMAGENET_MEAN
-from actrec.training.attribution import attribute_clip, attribute_features, log_odds
+from actrec.seqmodels.family import attribute_features
+from actrec.training.attribution import log_odds
 from tests.synth import write_video
 from tests.tiny import colour_videos, ramp_store
 
@@ -160,7 +162,7 @@ def test_each_frames_map_peaks_where_the_model_looks(train, tmp_path):
     for layer in classifier.model.body.bottom, classifier.model.body.top:
         layer.attention.key.data[:] = 0.01 * (cubes[0, 2, 0] - cubes[0, 6, 6])[:, None]
         layer.attention.score.data.fill_(1)
-    found = attend(classifier, video)
+    found = explanation(classifier, video, attention=True)
     assert [divmod(int(heat.argmax()), 7) for heat in found.spatial] == [(2, step // 3) for step in range(16)]
     assert found.spatial.max((1, 2)).min() > 0.9  # Both directions agree on the frame.
     np.testing.assert_allclose([*found.spatial.sum((1, 2)), found.temporal.sum()], 1, rtol=1e-5)

@@ -1,4 +1,5 @@
 import csv
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -30,10 +31,14 @@ def test_a_runs_report_shows_its_mistakes_with_names_as_text(tmp_path, model, cu
     page = Page(tmp_path / "run/report.html")
     assert not {"img", "script", "link"} & set(page.tags)
     assert MARKUP in page.texts and str(metrics.test) in page.texts
-    assert page.tags.count("polyline") == curves
+    assert (
+        len(re.findall(r'<g id="(val_)?(loss|top1)"', (tmp_path / "run/report.html").read_text())) == curves
+    )
     assert len(metrics.test.mistakes) == round((1 - metrics.test.top1) * metrics.test.videos) > 2
     assert [text for text in page.texts if text.endswith(".mp4")] == [m.video for m in metrics.test.mistakes]
-    assert page.tags.count("rect") == 1 + sum(count > 0 for row in metrics.test.confusion for count in row)
+    assert page.tags[-page.tags[::-1].index("svg") :].count("rect") == 1 + sum(
+        count > 0 for row in metrics.test.confusion for count in row
+    )
 
 
 def test_names_stay_text_in_every_format(tmp_path):

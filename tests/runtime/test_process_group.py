@@ -10,8 +10,10 @@ import torch
 
 import actrec
 from actrec.runtime.hardware import choose_hardware
+from actrec.training.job import TrainingJob, TrainOptions
 from actrec.training.loop import fit
 from actrec.training.recipe import Recipe
+from actrec.training.runs import Run
 from tests.tiny import colour_videos, flags, ramp_store, rows_of
 
 
@@ -85,7 +87,7 @@ def sgd_steps(store, out):
     for count, batch_size in (9, 3), (2, 1):
         videos = StoredVideos(data.streams, data.examples[::3][:count], data.classes, hardware)
         recipe = Recipe(optimizer="sgd", schedule="steps", lr=0.01, epochs=1, batch_size=batch_size)
-        fit(model, videos, None, recipe=recipe, seed=0, hardware=hardware, checkpoint=out.with_suffix(".pt"))
+        fit(model, videos, None, recipe, TrainingJob(Run(out), None, TrainOptions(), hardware))
     moved = {name: value - start[name] for name, value in model.state_dict().items()}
     torch.save(moved, out.with_suffix(f".{hardware.ranks.rank}"))
 

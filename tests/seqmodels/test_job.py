@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 from actrec import ActrecError, train_seq
 from actrec.features import StoreWriter
 from actrec.features.shards import StoredRow
+from actrec.runtime.process_group import ProcessGroup
 from tests.tiny import interrupt_after, ramp_store, source_of, spec_of, write_store
 
 QUICK = {"hidden": 16, "epochs": 8, "lr": 0.01, "batch_size": 8}
@@ -134,7 +135,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(store, run):
 
 
 def test_an_unfinished_store_is_refused(store, run):
-    writer = StoreWriter(store)
+    writer = StoreWriter(store, ProcessGroup())
     specs = [spec_of("cubes", (16, 2, 2, 8)), spec_of("clips", (16, 6))]
     writer.begin(writer.videos | {"up/late.mp4": source_of("late")}, specs)
     with pytest.raises(ActrecError, match=r"lack features, such as 'up/late\.mp4'"):

@@ -24,7 +24,7 @@ def test_a_batch_that_does_not_fit_runs_in_pieces_with_the_same_gradients():
     model, x, labels, found = Cramped(3, 4), torch.randn(7, 3), torch.arange(7) % 4, []
     for model.room in 7, 2:
         model.zero_grad()
-        totals = Gradients(model, choose_hardware("cpu", "fp32"), 0.1, capturable=True)((x,), labels, 7)
+        totals = Gradients(model, choose_hardware("cpu", "fp32"), 0.1)((x,), labels, 7)
         found.append((totals, model.weight.grad))
     torch.testing.assert_close(*found)
     np.testing.assert_allclose(
@@ -34,18 +34,18 @@ def test_a_batch_that_does_not_fit_runs_in_pieces_with_the_same_gradients():
     )
     model.room = 0
     with pytest.raises(torch.OutOfMemoryError):
-        Gradients(model, choose_hardware("cpu", "fp32"), 0, capturable=False)((x,), labels, 7)
+        Gradients(model, choose_hardware("cpu", "fp32"), 0)((x,), labels, 7)
 
 
 def test_of_plain_runtime_errors_only_a_lack_of_memory_splits_a_batch():
     model, hardware = Cramped(3, 4), choose_hardware("cpu", "fp32")
     batch = (torch.randn(4, 3),), torch.arange(4), 4
     model.room, model.error = 2, RuntimeError("MPS backend out of memory (MPS allocated: 9.01 GiB)")
-    Gradients(model, hardware, 0, capturable=False)(*batch)
+    Gradients(model, hardware, 0)(*batch)
     assert model.weight.grad.any()
     model.error = RuntimeError("shapes cannot be multiplied")
     with pytest.raises(RuntimeError, match="shapes"):
-        Gradients(model, hardware, 0, capturable=False)(*batch)
+        Gradients(model, hardware, 0)(*batch)
 
 
 def test_extraction_takes_fewer_videos_when_memory_runs_out(tmp_path, tiny, monkeypatch):

@@ -3,9 +3,11 @@ import pytest
 import torch
 
 from actrec.runtime.hardware import choose_hardware
+from actrec.training.job import TrainingJob, TrainOptions
 from actrec.training.loop import fit
 from actrec.training.metrics import Epoch, score, standard_error
 from actrec.training.recipe import Recipe
+from actrec.training.runs import Run
 from actrec.training.scoring import score_model
 from actrec.training.state import best_epoch
 
@@ -81,7 +83,7 @@ def test_the_weights_kept_are_those_best_on_validation(tmp_path):
     model.weight.data = torch.tensor([[1.0], [-1.0]])
     train, val = Points([-1.0, 1.0] * 3 + [1.0], [0, 1] * 3 + [1]), Points([-1.0, 1.0] * 2, [1, 0] * 2)
     recipe = Recipe(optimizer="adam", schedule="steps", lr=0.2, epochs=10, batch_size=3)
-    training = fit(model, train, val, recipe=recipe, seed=0, hardware=hardware, checkpoint=tmp_path / "c")
+    training = fit(model, train, val, recipe, TrainingJob(Run(tmp_path), None, TrainOptions(), hardware))
     assert (training.chosen_epoch, training.epochs[-1].val_top1) == (1, 0)
     assert score_model(model, val, hardware).top1 == 1
     assert sorted(train.seen) == sorted([*range(7)] * 10)

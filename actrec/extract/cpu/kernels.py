@@ -96,10 +96,12 @@ class Int8(_Kernel):
         exact = exact.div_(self.steps.view(-1, *[1] * (exact.ndim - 1)))
         whole = exact.round()
         self.bias = layer.bias + self.steps * self._response(exact.sub_(whole), stats.mean * self.gain)
-        self.per_level = self.steps * whole.flatten(1).sum(1)
         self.zeros = torch.zeros(len(whole), dtype=torch.int64)
         self.offset = torch.full_like(self.gain, _LAST_PLACE_IS_ONE + self.zero)
         self.geometry = self.stride, self.padding, self.dilation, self.groups
+        self._pack(whole)
+
+    def _pack(self, whole: Tensor) -> None:
         self.weight = torch.ops.onednn.qconv_prepack(
             self._kernel(whole.to(torch.int8)), self.steps, 1.0, 0, *self.geometry, self.expected
         )
@@ -129,12 +131,16 @@ class Int8(_Kernel):
 class Int8Tokens(Int8):
     """For a transformer, where a few tokens are far louder than the rest: each has a scale of its own."""
 
+    def _pack(self, whole: Tensor) -> None:
+        super()._pack(whole)
+        self.without_zero = -self.zero * (self.steps * whole.flatten(1).sum(1))
+
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
         evened = x.to(torch.float32, copy=True).mul_(self.gain)
         # One level is to spare, as the steps are rounded too.
         steps = (_peaks(evened, -1, signed=True)[..., None] / 126 + _LEAST_STEP).to(self.dtype)
         inputs = self._bytes(evened, 1 / steps.float()), 1.0, 0, self.weight, self.steps, self.zeros
-        rest = -self.zero * self.per_level, *self.geometry, 1.0, 0, self.dtype
+        rest = self.without_zero, *self.geometry, 1.0, 0, self.dtype
         y = self._result(torch.ops.onednn.qconv_pointwise(*inputs, *rest, "none", [], None), x)
         torch.addcmul(self.bias.to(y.dtype), y, steps, out=y)
         return activate(y if skip is None else y.add_(skip), self.activation)

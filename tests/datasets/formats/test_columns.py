@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actrec.datasets import labelled_examples, make_split
 from actrec.errors import ActrecError
+from tests.datasets.calls import labelled_examples, make_split
 
 VIDEOS = {f"{n:02}.mp4": str(n) for n in range(24)}
 LABELS = ["run", "walk"] * 12

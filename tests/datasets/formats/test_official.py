@@ -1,7 +1,7 @@
 import pytest
 
-from actrec.datasets import labelled_examples, listed_ids, make_split
 from actrec.errors import ActrecError
+from tests.datasets.calls import labelled_examples, listed_ids, make_split
 
 
 @pytest.fixture(scope="module")

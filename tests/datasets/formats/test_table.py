@@ -1,7 +1,8 @@
 import pytest
 
-from actrec.datasets import Example, labelled_examples, listing, make_split
+from actrec.datasets import Example, listing
 from actrec.errors import ActrecError
+from tests.datasets.calls import labelled_examples, make_split
 
 VIDEOS = {"x/a.mp4": "1", "x/b.mp4": "2", "y/c.mp4": "3", "y/é.mp4": "4"}
 CLEAN = """path,label,split,group

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actrec.datasets import listed_ids, listed_rates, make_split
+from actrec.datasets import Labels
 from actrec.errors import ActrecError
 from actrec.segments import Span, fragment_of, recording_of, span_of
+from tests.datasets.calls import listed_ids, make_split
 
 
 def table(tmp_path, text):
@@ -133,7 +134,7 @@ def test_frame_columns_give_the_rate(tmp_path_factory, rate, starts, first, incl
     labels = table(
         tmp_path_factory.mktemp("t"), "path,label,start,end,start_frame,stop_frame\n" + "".join(rows)
     )
-    assert listed_rates(["cam/a"], labels) == {"cam/a": rate}
+    assert Labels(labels).rates(["cam/a"]) == {"cam/a": rate}
 
 
 @pytest.mark.parametrize(
@@ -147,4 +148,4 @@ def test_frame_columns_give_the_rate(tmp_path_factory, rate, starts, first, incl
 )
 def test_a_rate_needs_most_rows_to_agree(tmp_path, rows, rates):
     labels = table(tmp_path, f"path,label,from,to,First frame,Last frame\n{rows}")
-    assert listed_rates(["a", "b"], labels) == rates
+    assert Labels(labels).rates(["a", "b"]) == rates

@@ -5,10 +5,10 @@ import av
 import numpy as np
 import pytest
 
-from actrec.datasets import labelled_examples
 from actrec.datasets.synthetic import figure, scenes
 from actrec.datasets.synthetic.scenes import MIRRORED_PAIRS, REVERSED_PAIRS, SIZE, render_demo
 from actrec.errors import ActrecError
+from tests.datasets.calls import labelled_examples
 
 
 @pytest.fixture(scope="module")
