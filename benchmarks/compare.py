@@ -21,7 +21,7 @@ from pathlib import Path
 
 import psutil
 
-from actrec.video import find_videos
+from actrec.video import scan_folder
 
 _PLAIN = Path(__file__).with_name("plain.py")
 _PLAIN_VIDEOS = 12
@@ -71,7 +71,7 @@ def device() -> str:
 
 
 def plain(job: str, videos: Path) -> Speed:
-    paths = list(find_videos(videos).values()) if job == "extract" else []
+    paths = list(scan_folder(videos).videos.values()) if job == "extract" else []
     picked = paths[:: max(1, len(paths) // _PLAIN_VIDEOS)]
     measured = measure(_PLAIN, job, *picked)
     return Speed(json.loads(measured.output)["videos_per_s"], measured.peak_gib)
@@ -80,7 +80,7 @@ def plain(job: str, videos: Path) -> Speed:
 def extract(videos: Path, work: Path, *options: object) -> Speed:
     """The whole command starts Python and loads the networks. A second one, on a few videos, shows how long
     that takes, and the rest is the rate once running."""
-    paths, few = list(find_videos(videos).values()), Path(tempfile.mkdtemp(dir=work))
+    paths, few = list(scan_folder(videos).videos.values()), Path(tempfile.mkdtemp(dir=work))
     for number, path in enumerate(paths[:: len(paths) // _FEW][:_FEW]):
         shutil.copy(path, few / f"{number}{path.suffix}")
     short, whole = (
@@ -126,7 +126,7 @@ def train_seq(_: Path, work: Path) -> Speed:
 
 def train_addnet(videos: Path, work: Path) -> Speed:
     """Whole batches of 8, and no more than a short epoch's worth."""
-    names = list(find_videos(videos))
+    names = list(scan_folder(videos).videos)
     sides = ["train"] * min(_ADDNET_VIDEOS[device()], (len(names) - 4) // 8 * 8) + [
         "val",
         "val",
@@ -162,7 +162,7 @@ def main() -> None:
         videos = arguments.videos or work / "videos"
         if not arguments.videos:
             measure("-m", "benchmarks.inputs", "videos", videos, _DRAWN_VIDEOS[device()])
-        if (count := len(find_videos(videos))) < 52:
+        if (count := len(scan_folder(videos).videos)) < 52:
             parser.error(f"{videos} has {count} videos, and at least 52 are needed")
         for name in arguments.jobs or _JOBS:
             job, product = _JOBS[name]

@@ -19,7 +19,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from actrec.datasets.copies.search import FINGERPRINT_SHAPE, fingerprint, near_copies
+from actrec.datasets.copies.fingerprints import FINGERPRINT_SHAPE, fingerprint
+from actrec.datasets.copies.search import near_copies
 from actrec.datasets.synthetic.scenes import render_demo
 from actrec.segments import Span
 from actrec.video import sample_views, split_path

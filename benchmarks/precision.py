@@ -12,12 +12,12 @@ import torch
 from actrec.extract.backbones.catalogue import BACKBONES, PRESETS, find_backbone
 from actrec.extract.encoder import Encoder
 from actrec.runtime.hardware import choose_hardware
-from actrec.video import Frames, find_videos, sample_views
+from actrec.video import Frames, sample_views, scan_folder
 
 _VIDEOS = 20
 
 if __name__ == "__main__":
-    paths = list(find_videos(Path(sys.argv[1])).values())
+    paths = list(scan_folder(Path(sys.argv[1])).videos.values())
     for name in sys.argv[2:] or PRESETS["fast"].values():
         backbone = BACKBONES.get(name) or find_backbone(name, "appearance")
         encoders = [Encoder(backbone, None, choose_hardware(precision=p)) for p in ("auto", "fp32")]

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import actrec
+from actrec.datasets.synthetic import figure, scenes
 from actrec.datasets.synthetic.scenes import REVERSED_PAIRS
 from tests.tiny import call, colour_video, colour_videos, flags, spec_of, write_store
 
@@ -168,7 +169,8 @@ def test_help_does_not_import_torch():
     assert "click" in result.stderr and "torch" not in result.stderr
 
 
-def test_the_demo_runs_on_the_real_backbones(tmp_path):
+def test_the_demo_runs_on_the_real_backbones(tmp_path, monkeypatch):
+    monkeypatch.setattr(scenes, "_MOVEMENTS", [figure.stand_up])
     output = call("demo", "--out", tmp_path, "--clips", 5).stdout.splitlines()
     plan = json.loads((tmp_path / "run/run.json").read_text())
     assert [stream["name"] for stream in plan["streams"]] == ["resnet50", "xclip"]

@@ -17,15 +17,7 @@ from actrec.runtime.hardware import Hardware, choose_hardware
 from actrec.runtime.memory import reusing_memory
 from actrec.runtime.progress import log, progress
 from actrec.video import DecodePool, require_decoder, scan_folder
-from actrec.video.inventory import (
-    THUMBNAILS,
-    decode_facts,
-    describe,
-    has_changed,
-    identify,
-    named_videos,
-    scan_notes,
-)
+from actrec.video.inventory import THUMBNAILS, decode_facts, describe, has_changed, identify, named_videos
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +122,7 @@ def extract_features(
         extracted=len(extracted - failures.keys()),
         up_to_date=len(listed - extracted - failures.keys()),
         failures=dict(sorted(failures.items())),
-        notes=scan_notes(found),
+        notes=found.notes,
         seconds=time.perf_counter() - start,
     )
 

@@ -13,13 +13,7 @@ from actrec.features import FeatureStore, Stream, is_store
 from actrec.inference.classifier import Classifier, load
 from actrec.runtime.progress import progress
 from actrec.segments import file_hash, playing_order, recording_of, with_recordings
-from actrec.training.leaks import (
-    copies_of,
-    trained_groups,
-    trained_on,
-    trained_stems,
-    unchecked,
-)
+from actrec.training.leaks import copies_of, trained_groups, trained_on, trained_stems, unchecked
 from actrec.training.metrics import Scores, class_numbers, score
 from actrec.training.plan import Plan
 from actrec.training.scoring import score_model

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from actrec.datasets import Split, VideoSet
-from actrec.errors import require_choice
 from actrec.features import Spec
 from actrec.runtime.hardware import Hardware
 from actrec.training.plan import Origin, Plan
@@ -23,9 +22,6 @@ class TrainOptions:
     split: int = 1
     seed: int = 0
     test: bool = True
-
-    def __post_init__(self) -> None:
-        require_choice("recipe", self.recipe, ("default", "paper"))
 
     @property
     def validates(self) -> bool:

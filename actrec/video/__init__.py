@@ -1,16 +1,7 @@
 """Finding videos, decoding them and choosing their frames. Nothing here imports torch."""
 
 from actrec.video.decord import require_decoder
-from actrec.video.files import (
-    Found,
-    content_hash,
-    find_videos,
-    paths_of,
-    quick_stamp,
-    scan_folder,
-    split_path,
-    stamp,
-)
+from actrec.video.files import Found, content_hash, paths_of, quick_stamp, scan_folder, split_path, stamp
 from actrec.video.pool import DecodePool
 from actrec.video.rates import DEFAULT_FPS, Video, require_rate
 from actrec.video.reading import duration_s, read_clips, read_frames

@@ -24,9 +24,12 @@ class Found(NamedTuple):
     videos: dict[str, Path]  # by id, and sorted by it
     passed_over: dict[str, int]  # how many other files have each lower-case ending; "" stands for none
 
-
-def find_videos(root: Path) -> dict[str, Path]:
-    return scan_folder(root).videos
+    @property
+    def notes(self) -> tuple[str, ...]:
+        counts = ", ".join(
+            f"{count} {ending or 'with no ending'}" for ending, count in self.passed_over.items()
+        )
+        return (f"Passed over files that are no videos: {counts}.",) if counts else ()
 
 
 def scan_folder(root: Path) -> Found:

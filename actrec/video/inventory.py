@@ -37,11 +37,6 @@ THUMBNAILS = View(size=THUMBNAIL_SIZE, crop=False, clip_length=1)
 type Located = tuple[Video, Source]
 
 
-def scan_notes(found: Found) -> tuple[str, ...]:
-    counts = ", ".join(f"{count} {ending or 'with no ending'}" for ending, count in found.passed_over.items())
-    return (f"Passed over files that are no videos: {counts}.",) if counts else ()
-
-
 def named_videos(
     ids: Collection[str], found: Found, labels: Labels, source_fps: float | None
 ) -> dict[str, Video]:
@@ -169,7 +164,7 @@ def survey(
         elif name in chosen:
             failures[name] = outcome
             del hashes[name]
-    return files, VideoSet(hashes, labels, failures, fingerprints, scan_notes(found))
+    return files, VideoSet(hashes, labels, failures, fingerprints, found.notes)
 
 
 def has_changed(path: Path, source: Source) -> bool:

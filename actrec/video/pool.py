@@ -3,10 +3,10 @@
 import pickle
 import subprocess
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import repeat
 from pathlib import Path
 from queue import Empty, LifoQueue
 from threading import Event
@@ -58,20 +58,12 @@ class DecodePool:
         At most `ahead` jobs (twice the workers by default) are taken beyond the one being yielded.
         `function` must be importable. Any other exception from it is raised here.
         """
-        ahead = 2 * self.workers if ahead is None else ahead
-        pending: deque[Future[Result | VideoError]] = deque()
-        abandoned = Event()
+        messages, abandoned = (pickle.dumps((Path.cwd(), function, job)) for job in jobs), Event()
         try:
-            for job in jobs:
-                message = pickle.dumps((Path.cwd(), function, job))
-                pending.append(self._threads.submit(self._run, message, abandoned))
-                if len(pending) > ahead:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            yield from self._threads.map(
+                self._run, messages, repeat(abandoned), buffersize=ahead or 2 * self.workers
+            )
         finally:
-            for future in pending:
-                future.cancel()
             abandoned.set()
 
     def _run(self, message: bytes, abandoned: Event) -> Any:

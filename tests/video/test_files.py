@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from actrec.errors import ActrecError, VideoError
-from actrec.video import content_hash, find_videos, read_frames, scan_folder, stamp
+from actrec.video import content_hash, read_frames, scan_folder, stamp
 from tests.synth import frame_numbers, numbered_frames, write_images, write_video
 
 
@@ -20,7 +20,7 @@ def test_any_letter_case_is_found_and_litter_is_not(tmp_path):
     touch(tmp_path, "b/x.MP4", "a/x.Avi", "a/x.mp4", "a/deep/y.webm", "a/notes.txt", "a/Thumbs.db")
     touch(tmp_path, "a/._x.mp4", ".DS_Store", "__MACOSX/a/x.mp4", ".cache/z.mp4")
     ids = ["a/deep/y.webm", "a/x.Avi", "a/x.mp4", "b/x.MP4"]
-    assert list(find_videos(tmp_path).items()) == [(name, tmp_path / name) for name in ids]
+    assert list(scan_folder(tmp_path).videos.items()) == [(name, tmp_path / name) for name in ids]
 
 
 def test_awkward_names_work_and_stay_distinct(tmp_path, monkeypatch):
@@ -28,7 +28,7 @@ def test_awkward_names_work_and_stay_distinct(tmp_path, monkeypatch):
     for number, name in enumerate(names):
         write_video(tmp_path / name, numbered_frames(8)[[number]])
     monkeypatch.chdir(tmp_path)
-    videos = find_videos(tmp_path.relative_to(tmp_path))
+    videos = scan_folder(tmp_path.relative_to(tmp_path)).videos
     ids = [*names[:-1], "\\xe9.mp4"]
     assert list(videos) == sorted(ids)
     assert [frame_numbers(read_frames(videos[name])) for name in ids] == [[n] for n in range(len(ids))]
@@ -40,7 +40,7 @@ def test_links_are_followed_without_looping_and_broken_ones_fail_by_name(tmp_pat
     links = {"b": "../elsewhere", "a/up": "..", "gone.mp4": "nowhere", "self.mp4": "self.mp4", "x.txt": "no"}
     for name, target in links.items():
         (root / name).symlink_to(target)
-    videos = find_videos(root)
+    videos = scan_folder(root).videos
     assert list(videos) == ["a/y.mp4", "b/x.mp4", "gone.mp4", "self.mp4"]
     for function in (stamp, content_hash):
         with pytest.raises(VideoError, match=r"^a broken link"):
@@ -50,7 +50,7 @@ def test_links_are_followed_without_looping_and_broken_ones_fail_by_name(tmp_pat
 def test_only_a_folder_of_frames_is_a_video(tmp_path):
     touch(tmp_path, "a/x.mp4", "a/thumb1.jpg", "a/thumb2.jpg", "logos/logo2.png", "logos/other.png")
     touch(tmp_path, "b/1.jpg", "b/2.jpg", "b/clip/img_1.JPG", "b/clip/img_2.JPG", "b/clip/n_frames")
-    assert list(find_videos(tmp_path)) == ["a/x.mp4", "b/clip"]
+    assert list(scan_folder(tmp_path).videos) == ["a/x.mp4", "b/clip"]
 
 
 @pytest.mark.parametrize("name", ["{}.png", "v_g01_c02-{:04d}.jpg"])
@@ -76,7 +76,7 @@ def test_flow_images_are_not_frames(tmp_path):
 def test_a_root_without_videos_is_refused(tmp_path, name, message):
     touch(tmp_path, "a/x.txt")
     with pytest.raises(ActrecError, match=message):
-        find_videos(tmp_path / name)
+        scan_folder(tmp_path / name)
 
 
 def test_the_stamp_follows_content_whose_size_and_mtime_are_kept(tmp_path):
@@ -107,7 +107,7 @@ def test_the_stamp_follows_a_link_that_is_pointed_elsewhere(tmp_path):
 @pytest.mark.parametrize("ending", ["tif", "TIFF", "bmp", "webp"])
 def test_frames_of_other_kinds_are_read(tmp_path, ending):
     folder = write_images(tmp_path / "a", numbered_frames(12), "{}." + ending)
-    assert find_videos(tmp_path) == {"a": folder}
+    assert scan_folder(tmp_path).videos == {"a": folder}
     assert frame_numbers(read_frames(folder)) == list(range(12))
     os.truncate(folder / f"3.{ending}", 60)
     with pytest.raises(VideoError, match=f"frame 3.{ending} is not a readable image"):
@@ -135,7 +135,7 @@ def test_a_second_series_is_not_mixed_in(tmp_path, other):
 )
 def test_rarer_containers_are_found_and_read(tmp_path, name, codec):
     path = write_video(tmp_path / name, numbered_frames(30), codec=codec)
-    assert find_videos(tmp_path) == {name: path}
+    assert scan_folder(tmp_path).videos == {name: path}
     assert frame_numbers(read_frames(f"{path}#t=0.4,0.8")) == list(range(10, 20))
 
 

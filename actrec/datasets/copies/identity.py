@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import safetensors.numpy
 
-from actrec.datasets.copies.search import FINGERPRINT_SHAPE, fingerprint, near_copies
+from actrec.datasets.copies.fingerprints import FINGERPRINT_SHAPE, fingerprint
+from actrec.datasets.copies.search import near_copies
 from actrec.errors import ActrecError
 from actrec.files import publishing, unreadable
 from actrec.segments import span_of

@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from actrec.datasets.copies.fingerprints import FINGERPRINT_SHAPE, STEPS, black_bars, fingerprint, outlines
+from actrec.datasets.copies.fingerprints import STEPS, black_bars, outlines
 from actrec.datasets.copies.footage import Match, compare, distinctness
 from actrec.datasets.copies.neighbours import nearest_of_another_kind
-
-__all__ = ["FINGERPRINT_SHAPE", "fingerprint", "near_copies"]
 
 _BATCH = 64
 _ROUNDS = 2

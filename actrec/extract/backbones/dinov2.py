@@ -3,10 +3,7 @@
 import torch
 from torch import nn
 
-from actrec.extract.backbones.adapting import (
-    LAST_MAP,
-    without,
-)
+from actrec.extract.backbones.adapting import LAST_MAP, without
 from actrec.extract.backbones.backbone import GRID, Backbone
 from actrec.extract.backbones.timm_models import TimmMap
 from actrec.pretrained.weights import State

@@ -10,12 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from actrec.errors import ActrecError
-from actrec.extract.backbones.adapting import (
-    LAST_MAP,
-    Cubes,
-    headless,
-    without,
-)
+from actrec.extract.backbones.adapting import LAST_MAP, Cubes, headless, without
 from actrec.extract.backbones.backbone import GRID, Backbone, in_levels
 from actrec.pretrained.weights import State, require_fit
 from actrec.video import View

@@ -8,7 +8,8 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.ndimage import gaussian_filter
 
 from actrec.datasets.copies import search
-from actrec.datasets.copies.search import FINGERPRINT_SHAPE, fingerprint, near_copies
+from actrec.datasets.copies.fingerprints import FINGERPRINT_SHAPE, fingerprint
+from actrec.datasets.copies.search import near_copies
 from actrec.datasets.synthetic.scenes import render_demo
 from actrec.video import sample_views
 from actrec.video.inventory import THUMBNAILS
