@@ -42,7 +42,11 @@ _HOMES = {
     "train_seq": "seqmodels.job",
 }
 
-__all__ = ["ActrecError", "VideoError", *_HOMES]
+__all__ = [
+    "ActrecError", "FeatureDataset", "FeatureStore", "VideoError", "ablate", "clip_model", "evaluate",
+    "explain", "export", "extract_features", "inspect_store", "load", "onnx_inputs", "read_frames",
+    "seq_model", "show_progress", "train_addnet", "train_seq",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:

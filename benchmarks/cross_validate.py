@@ -10,12 +10,12 @@ from pathlib import Path
 
 import actrec
 from actrec.datasets import Labels, group_folds, make_split
-from actrec.training.stored import stored_videos
+from actrec.training.stored import videos_in_store
 
 if __name__ == "__main__":
     store, labels, *models = sys.argv[1:]
     features = actrec.FeatureStore(store)
-    parts = make_split(stored_videos(features, features.latest, Labels(labels)))
+    parts = make_split(videos_in_store(features, features.latest, Labels(labels)))
     examples = parts.train + parts.val
     for model in models:
         right = 0.0
@@ -24,8 +24,6 @@ if __name__ == "__main__":
             with tempfile.TemporaryDirectory() as work:
                 with (table := Path(work, "fold.csv")).open("w", newline="", encoding="utf-8") as file:
                     csv.writer(file).writerows([("path", "label", "group", "split"), *rows])
-                scores = actrec.train_seq(
-                    features, Path(work, "run"), labels=table, model=model, seed=seed
-                ).test
+                scores = actrec.train_seq(store, Path(work, "run"), labels=table, model=model, seed=seed).test
             right += scores.top1 * scores.videos
         print(f"{model}: {right / len(examples):.1%} of {len(examples)} videos")

@@ -111,6 +111,16 @@ def test_evaluate_drops_no_video_in_silence(trained):
         assert list(actrec.evaluate("run", "new", labels="new.csv", allow_missing=True).failures) == [name]
 
 
+def test_a_broken_video_does_not_change_which_videos_evaluate_scores(trained):
+    for name in "train/red/0.mp4", "train/blue/0.mp4", "test/red/0.mp4":
+        colour_video(trained / "new" / name, 0, 90 + len(name))
+    (trained / "new/test/red/0.mp4").write_text("no video")
+    assert "None of the videos can be read" in call("evaluate", "run", "new", status=1).stderr
+    (trained / "videos" / min(actrec.load("run").plan.train)).write_text("no video")
+    found = actrec.evaluate("run", "videos", split=1)
+    assert (found.videos, found.failures) == (6, {})
+
+
 def test_running_out_of_memory_is_one_line(monkeypatch):
     monkeypatch.setattr(actrec, "train_seq", lambda **_: torch.empty(10**15), raising=False)
     assert "Out of memory" in call("train-seq", "store", "--out", "big", status=1).stderr

@@ -36,6 +36,7 @@ def test_the_references_name_every_command_flag_and_function():
     }
     assert [name for name in main.commands if f"actrec {name} " not in commands] == []
     assert [name for name in actrec.__all__ if name not in python or not getattr(actrec, name)] == []
+    assert actrec._HOMES.keys() <= set(actrec.__all__)
 
 
 def test_the_shell_completes_commands():

@@ -194,6 +194,7 @@ def test_a_link_in_a_store_brings_no_other_file_into_a_run(tmp_path, videos):
     [
         ('"hidden": 4', '"hidden": 16000', "does not fit"),
         ('"hidden": 4', f'"hidden": {10**30}', "hidden is"),
+        ('"family": "seq"', '"family": "toy"', "tag 'toy' .* does not match"),
         ('"streams"', '"dreams"', "describes no model"),
         ('"shape": [', '"shape": [-1,', "no features have the shape"),
     ],

@@ -16,11 +16,11 @@ from actrec.files import is_record, require_empty, write_record
 from actrec.report.text import split_caveats
 from actrec.runtime.hardware import choose_hardware
 from actrec.runtime.progress import log
-from actrec.seqmodels.job import train_on_streams
+from actrec.seqmodels.job import train_on_store
 from actrec.training.job import TrainingJob, TrainOptions
 from actrec.training.metrics import ENOUGH_GROUPS
 from actrec.training.runs import Run
-from actrec.training.stored import choose_streams, stored_videos
+from actrec.training.stored import choose_streams, videos_in_store
 
 _MARKER = "ablation.json"
 
@@ -61,7 +61,7 @@ def ablate(
     names = {features.stream(name): name for name in features.streams}
     chosen = choose_streams(features, appearance, motion)
     # Cells are only comparable on the same videos, so every run gets these.
-    videos = stored_videos(features, chosen, Labels(labels, allow_missing))
+    videos = videos_in_store(features, chosen, Labels(labels, allow_missing))
     others = [stream for stream in names if stream.spec.kind == "appearance" and stream not in chosen]
     whole = [stream for stream in others if stream.rows.keys() >= set(videos.content_hashes.values())]
     kinds = {stream.spec.kind: names[stream] for stream in chosen}
@@ -84,15 +84,14 @@ def ablate(
     caveats: dict[str, None] = {}
 
     def job_for(cell: Cell, split: int, seed: int) -> TrainingJob:
-        keys = "+".join(features.stream(name).spec.key for name in cell.stream_names)
+        streams = [features.stream(name) for name in cell.stream_names]
+        run = Run(folders[split] / "+".join(s.spec.key for s in streams) / cell.run_name(recipe, seed))
         own = TrainOptions(recipe=recipe, test=test) if cell.model == "probe" else options
-        run = Run(folders[split] / keys / cell.run_name(recipe, seed))
-        return TrainingJob(run, videos, replace(own, split=split, seed=seed), hardware)
+        return TrainingJob(run, videos, replace(own, split=split, seed=seed), hardware, streams)
 
     def answers(cell: Cell, split: int, seed: int) -> list[float]:
-        streams = [features.stream(name) for name in cell.stream_names]
         width = None if cell.model in ("probe", "shortcut") else hidden
-        metrics = train_on_streams(job_for(cell, split, seed), streams, cell.network, cell.shortcut, width)
+        metrics = train_on_store(job_for(cell, split, seed), cell.network, cell.shortcut, width)
         caveats.update(dict.fromkeys(split_caveats(metrics)))
         scores = metrics.test if test else metrics.val
         if scores and scores.near_chance:

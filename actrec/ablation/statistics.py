@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from actrec.training.metrics import grouped_variance
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -22,13 +24,10 @@ def estimate(values_SV: np.ndarray, groups: Sequence[int]) -> Estimate:
 
     Videos of one group succeed and fail together, so the group is the unit that was sampled.
     """
-    mean = float(values_SV.mean())
-    _, members = np.unique(groups, return_inverse=True)
-    residuals = np.bincount(members, values_SV.mean(0) - mean) / len(groups)
-    count, seeds = len(residuals), len(values_SV)
+    mean, count, seeds = float(values_SV.mean()), len(set(groups)), len(values_SV)
     if count < 2:
         return Estimate(mean, math.inf, 1)
-    parts = [(count / (count - 1) * float(residuals @ residuals), count - 1)]
+    parts = [(grouped_variance(values_SV.mean(0), groups), count - 1)]
     if seeds > 1:
         parts.append((float(values_SV.mean(1).var(ddof=1)) / seeds, seeds - 1))
     variance = sum(part for part, _ in parts)

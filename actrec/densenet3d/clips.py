@@ -60,17 +60,13 @@ class ScoringClips:
     """The preprocessor of a 3D network: the clips that testing uses."""
 
     def __init__(self, config: ClipConfig, hardware: Hardware) -> None:
-        self._size, self._crops, self._hardware = (
-            config.size,
-            scoring_crops(config.zoom, SCORING_CLIPS),
-            hardware,
-        )
+        self._size, self._hardware = config.size, hardware
+        self._crops = scoring_crops(config.zoom, SCORING_CLIPS)
 
     def inputs(self, videos: Sequence[Video], pool: DecodePool) -> Iterator[Inputs | VideoError]:
+        send = self._hardware.send
         for clips in pool.map(cut, ((video, self._size, self._crops) for video in videos)):
-            yield (
-                clips if isinstance(clips, VideoError) else (self._hardware.send(torch.tensor(clips[None])),)
-            )
+            yield clips if isinstance(clips, VideoError) else (send(torch.tensor(clips[None])),)
 
     def pixels(self, video: Video) -> dict[str, np.ndarray]:
         return {"clips": cut(video, self._size, self._crops)[None]}

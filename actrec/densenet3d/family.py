@@ -1,5 +1,7 @@
 """How a 3D network is built and explained. Axes: B clips, T frames, H rows, W columns, C channels."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -27,38 +29,24 @@ class ClipFamily(Family[ClipConfig, ClipClassifier]):
         # The clips' probabilities are averaged, so the surest clip has the largest part in the prediction.
         (logits,) = recorded(model, nn.Linear, inputs, self.hardware)["head"]
         clip = int(logits.log_softmax(-1)[:, label].argmax())
-        cells = attribute_clip(model, frames := _clip(inputs, clip), label)
+        frames, shown = _clip(inputs, clip)
+        cells = attribute_clip(model, frames, label)
         maps = cells.repeat(CLIP_FRAMES // len(cells), 0) * len(cells) / CLIP_FRAMES
-        return Maps(
-            spatial=maps,
-            temporal=maps.sum((1, 2)),
-            frames=frames.cpu().numpy(),
-            clip=clip,
-            caption=_named(clip),
-        )
+        return replace(shown, spatial=maps, temporal=maps.sum((1, 2)))
 
-    def attend(self, model: ClipClassifier, inputs: Inputs) -> Maps | None:
+    def attend(self, model: ClipClassifier, inputs: Inputs) -> Maps:
         if not (gates := list(recorded(model, SpatialAttention, inputs, self.hardware).values())):
-            return None
+            return super().attend(model, inputs)
         # The first gate has the finest map, and the middle clip stands for the video.
         clip = SCORING_CLIPS // 2
         cells = gates[0][0][clip, ..., 0].sigmoid().numpy()
-        maps = cells.repeat(CLIP_FRAMES // len(cells), 0)
-        return Maps(
-            spatial=maps,
-            frames=_clip(inputs, clip).cpu().numpy(),
-            clip=clip,
-            caption=_named(clip),
-            gates=True,
-        )
+        return replace(_clip(inputs, clip)[1], spatial=cells.repeat(CLIP_FRAMES // len(cells), 0), gates=True)
 
 
-def _named(clip: int) -> str:
-    return f"clip {clip + 1} of {SCORING_CLIPS}"
-
-
-def _clip(inputs: Inputs, number: int) -> Tensor:
-    return next(clips[0, number] for clips in inputs if clips is not None)
+def _clip(inputs: Inputs, number: int) -> tuple[Tensor, Maps]:
+    frames = next(clips[0, number] for clips in inputs if clips is not None)
+    caption = f"clip {number + 1} of {SCORING_CLIPS}"
+    return frames, Maps(spatial=None, frames=frames.cpu().numpy(), clip=number, caption=caption)
 
 
 def attribute_clip(model: ClipClassifier, clip_THWC: Tensor, label: int) -> np.ndarray:

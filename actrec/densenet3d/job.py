@@ -22,7 +22,7 @@ from actrec.training.recipe import overridden
 from actrec.training.runs import Run
 from actrec.training.stages import complete
 from actrec.video import DecodePool, Video
-from actrec.video.inventory import survey
+from actrec.video.inventory import videos_in_folder
 
 _CLIPS_WHILE_TRAINING = 2
 
@@ -67,7 +67,7 @@ def train_addnet(
         return parts.train + parts.val + parts.test
 
     with seeded(hardware, seed), DecodePool(hardware.decode_workers(workers)) as pool:
-        files, found = survey(
+        files, _, found = videos_in_folder(
             Path(videos), Labels(labels, allow_missing), source_fps, pool, hardware.ranks, used
         )
         for name, cause in sorted(found.unusable.items()):
@@ -86,7 +86,7 @@ def _train(job: TrainingJob, config: ClipConfig, files: Mapping[str, Video], poo
             "Below --size 64, batch norm needs at least 2 videos a rank. Raise it or --batch-size."
         )
     network = _untrained(config, len(parts.classes)).to(hardware.device)
-    plan = job.plan(config, recipe, parts, sha256(imagenet_weights()) if config.init == "imagenet" else None)
+    start = sha256(imagenet_weights()) if config.init == "imagenet" else None
 
     def load(examples: Sequence[Example]) -> ClipVideos:
         ids, numbers = [example.id for example in examples], class_numbers(examples, parts.classes)
@@ -95,7 +95,7 @@ def _train(job: TrainingJob, config: ClipConfig, files: Mapping[str, Video], poo
     def learn(train: ClipVideos, val: ClipVideos | None) -> Training:
         return fit(network, train, val and replace(val, scoring_clips=_CLIPS_WHILE_TRAINING), recipe, job)
 
-    return complete(job, plan, network, parts, load=load, learn=learn)
+    return complete(job, config, recipe, network, parts, load=load, learn=learn, pretrained_sha256=start)
 
 
 def clip_model(

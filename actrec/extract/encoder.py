@@ -80,6 +80,7 @@ class Encoder:
         if self.precision == "float32":
             return self
         twin = copy(self)
+        twin._backoff = Backoff(self.backbone.name)
         twin.hardware, twin.network = replace(self.hardware, dtype=torch.float32, precision="fp32"), None
         return twin
 

@@ -35,7 +35,7 @@ SHARD_SECONDS = 60
 
 
 class StoreWriter:
-    """Opens or plans a store. Nothing is written before `begin`. Ranks but the first write only shards."""
+    """Opens or plans a store. Nothing is written before `begin`. Only rank 0 writes the JSON records."""
 
     def __init__(self, path: Path, ranks: ProcessGroup) -> None:
         if not is_store(path) and not has_streams(path):  # Streams whose catalogue is lost get a new one.
@@ -72,7 +72,7 @@ class StoreWriter:
         self._undecoded.discard(video_id)
 
     def fail(self, video_id: str) -> None:
-        """A video that has never been decoded is dropped, as nothing vouches for any rows that it has."""
+        """Drop a video that has no facts: any rows that it has may be of misread frames."""
         if video_id in self._undecoded:
             del self.videos[video_id]
 

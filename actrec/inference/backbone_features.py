@@ -28,10 +28,8 @@ class BackboneFeatures:
     def encoders(self) -> list[Encoder]:
         encoders = []
         for spec in self._streams:
-            kept, backbone = (
-                self._run.backbone_weights(spec),
-                find_backbone(spec.name, spec.kind).at(spec.fps),
-            )
+            kept = self._run.backbone_weights(spec)
+            backbone = find_backbone(spec.name, spec.kind).at(spec.fps)
             if kept.exists() or backbone.source:
                 encoders.append(Encoder(backbone, kept if kept.exists() else None, self._hardware))
             if not encoders or encoders[-1].spec != spec:
@@ -51,9 +49,8 @@ class BackboneFeatures:
         return views
 
     def inputs(self, videos: Sequence[Video], pool: DecodePool) -> Iterator[Inputs | VideoError]:
-        for outcome in encode_videos(
-            [(video, self.encoders) for video in videos], pool, self._hardware, None
-        ):
+        jobs = [(video, self.encoders) for video in videos]
+        for outcome in encode_videos(jobs, pool, self._hardware, None):
             if isinstance(outcome, VideoError):
                 yield outcome
             else:

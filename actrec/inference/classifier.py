@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import or_
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
+from pydantic import Discriminator
 from torch import nn
 
 from actrec.densenet3d.family import ClipFamily
@@ -46,8 +47,8 @@ class Classifier:
     ) -> None:
         require_rate("--source-fps", source_fps)
         self.run, self.hardware, self.source_fps = run, hardware, source_fps
-        configs = reduce(or_, (family.config for family in FAMILIES))
-        self.plan: Plan[Any] = run.read_plan(Plan[configs])  # type: ignore[valid-type]
+        configs: Any = reduce(or_, (family.config for family in FAMILIES))
+        self.plan: Plan[Any] = run.read_plan(Plan[Annotated[configs, Discriminator("family")]])
         self.family = next(f(self.plan, hardware) for f in FAMILIES if isinstance(self.plan.config, f.config))
         self.preprocessor = self.family.preprocessor(BackboneFeatures(run, self.plan.streams, hardware))
         self.classes = self.plan.classes
@@ -87,14 +88,12 @@ class Classifier:
     def predict_all(self, videos: Iterable[str | Path]) -> Iterator[Prediction | VideoError]:
         """Yield each video's prediction, or the error that it met, in order."""
         names = [str(video) for video in videos]
-        for name, outcome in zip(
-            names, self.probabilities([self.video(name) for name in names]), strict=True
-        ):
-            yield (
-                VideoError(f"{name}: {outcome}")
-                if isinstance(outcome, VideoError)
-                else self.prediction(name, outcome)
-            )
+        outcomes = self.probabilities([self.video(name) for name in names])
+        for name, found in zip(names, outcomes, strict=True):
+            if isinstance(found, VideoError):
+                yield VideoError(f"{name}: {found}")
+            else:
+                yield self.prediction(name, found)
 
     def prediction(self, video: str, shares: np.ndarray) -> Prediction:
         ranking = np.argsort(-shares, kind="stable")

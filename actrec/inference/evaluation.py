@@ -17,9 +17,9 @@ from actrec.training.leaks import copies_of, trained_groups, trained_on, trained
 from actrec.training.metrics import Scores, class_numbers, score
 from actrec.training.plan import Plan
 from actrec.training.scoring import score_model
-from actrec.training.stored import StoredVideos, stored_videos
+from actrec.training.stored import StoredVideos, videos_in_store
 from actrec.video import Video
-from actrec.video.inventory import survey
+from actrec.video.inventory import videos_in_folder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,10 +55,10 @@ def evaluate(
     number = split or (plan.split if given.are_lists else 1)
     if is_store(data):
         streams = _matching_streams(store := FeatureStore(data), plan)
-        found = stored_videos(store, streams, given)
+        found = videos_in_store(store, streams, given)
     else:
         pool, ranks = classifier.pool, classifier.hardware.ranks
-        files, found = survey(
+        files, found, _ = videos_in_folder(
             data, given, source_fps, pool, ranks, lambda v: labelled_examples(v, number).examples
         )
     videos, fingerprints, offered = found.content_hashes, found.fingerprints, labelled_examples(found, number)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from actrec.errors import ActrecError, VideoError, require_choice
+from actrec.errors import VideoError, require_choice
 from actrec.files import require_new
 from actrec.inference.classifier import Classifier, Prediction, load
 from actrec.report.overlay import Box, draw_tiles, write_movie, write_sheet
@@ -87,11 +87,7 @@ def explanation(classifier: Classifier, video: Path, *, attention: bool) -> Expl
         raise VideoError(f"{video}: {inputs}")
     prediction = classifier.prediction(str(video), probabilities(model, inputs, classifier.hardware)[0])
     label = classifier.classes.index(prediction.label)
-    if not (maps := family.attend(model, inputs) if attention else family.attribute(model, inputs, label)):
-        raise ActrecError(
-            f"This {classifier.plan.config.model} run has no spatial or temporal attention to show. "
-            "Leave out --attention, or train racnn, spatial on cubes, or addnet with spatial attention."
-        )
+    maps = family.attend(model, inputs) if attention else family.attribute(model, inputs, label)
     if maps.frames is None:
         steps = sample_views(source, [_WHOLE_FRAMES]).frames[_WHOLE_FRAMES]
         maps = replace(maps, frames=steps.pixels[steps.index[:, 0]])

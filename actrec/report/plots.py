@@ -8,7 +8,8 @@ if TYPE_CHECKING:
 
 
 def learning_curves(training: Training) -> str:
-    from matplotlib.figure import Figure  # Slow to import.
+    from matplotlib import rc_context  # Slow to import.
+    from matplotlib.figure import Figure
 
     figure, numbers = Figure((11, 3)), range(1, len(training.epochs) + 1)
     panels = figure.subplots(1, 2, gridspec_kw={"left": 0.05, "right": 0.99, "bottom": 0.16, "wspace": 0.14})
@@ -21,7 +22,6 @@ def learning_curves(training: Training) -> str:
         axes.axvline(training.chosen_epoch, color="#566170", linestyle="--")
         axes.set(title=title, xlabel="epoch", ylim=(0, None), xticks=numbers[:: len(numbers) // 8 + 1])
     panels[0].legend(loc="upper right")
-    figure.savefig(
-        text := io.StringIO(), format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    )
+    with rc_context({"svg.hashsalt": "", "svg.fonttype": "none"}):  # Else ids are random, and text is curves.
+        figure.savefig(text := io.StringIO(), format="svg", metadata={"Creator": None, "Date": None})
     return "<svg" + text.getvalue().partition("<svg")[2]

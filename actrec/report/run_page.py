@@ -14,14 +14,14 @@ if TYPE_CHECKING:
 _LONGEST_LIST = 20
 
 
-def write_run_report(folder: Path, plan: Plan[Any], metrics: Metrics) -> None:
+def write_run_report(path: Path, plan: Plan[Any], metrics: Metrics) -> None:
     scores = metrics.test or metrics.val
     confusion = scores.confusion if scores else []
     cells = [(n, true, said) for true, row in enumerate(confusion) for said, n in enumerate(row) if n]
     write_page(
-        folder / "report.html",
+        path,
         "run.html",
-        name=folder.resolve().name,
+        name=path.parent.resolve().name,
         plan=plan,
         settings=vars(plan.config) | vars(plan.recipe) | {"split": plan.split, "seed": plan.seed},
         metrics=metrics,

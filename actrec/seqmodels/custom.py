@@ -16,7 +16,7 @@ from actrec.seqmodels.recipes import seq_recipe
 from actrec.seqmodels.statistics import fit_scales
 from actrec.training.metrics import class_numbers
 from actrec.training.recipe import overridden
-from actrec.training.stored import StoredVideos, choose_streams, stored_videos
+from actrec.training.stored import StoredVideos, choose_streams, videos_in_store
 
 _ARGUMENTS = {"appearance": "cubes", "motion": "motion"}
 
@@ -41,7 +41,7 @@ class FeatureDataset(Dataset[tuple[dict[str, Tensor], int]]):
         require_choice("part", part, ("train", "val", "test"))
         features = FeatureStore(store)
         self.streams = choose_streams(features, appearance, motion)
-        parts = make_split(stored_videos(features, self.streams, Labels(labels, allow_missing)), split)
+        parts = make_split(videos_in_store(features, self.streams, Labels(labels, allow_missing)), split)
         self.classes = parts.classes
         self.examples = {"train": parts.train, "val": parts.val, "test": parts.test}[part]
         self._labels = class_numbers(self.examples, self.classes)

@@ -23,8 +23,10 @@ class SeqFamily(Family[SeqConfig, SequenceClassifier]):
         spatial, temporal = attribute_features(model, inputs[0], inputs[1], label)
         return Maps(spatial=spatial, temporal=temporal)
 
-    def attend(self, model: SequenceClassifier, inputs: Inputs) -> Maps | None:
+    def attend(self, model: SequenceClassifier, inputs: Inputs) -> Maps:
         outputs, spatial, temporal = recorded(model, nn.Softmax, inputs, self.hardware), None, None
+        if not outputs:
+            return super().attend(model, inputs)
         weights_TSR = {name: torch.stack(steps)[:, :, 0, 0].numpy() for name, steps in outputs.items()}
         if layers := [weights for name, weights in weights_TSR.items() if "decoder" not in name]:
             both = np.mean(layers, 0)
@@ -32,7 +34,7 @@ class SeqFamily(Family[SeqConfig, SequenceClassifier]):
         if decoders := [weights for name, weights in weights_TSR.items() if "decoder" in name]:
             temporal = decoders[0].mean((0, 1))
         caption = "which the shortcut bypasses" if model.shortcut else ""
-        return Maps(spatial=spatial, temporal=temporal, caption=caption) if outputs else None
+        return Maps(spatial=spatial, temporal=temporal, caption=caption)
 
 
 def attribute_features(

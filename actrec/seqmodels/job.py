@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from actrec.datasets import Labels, make_split
-from actrec.features import FeatureStore, Stream
+from actrec.datasets import Example, Labels, make_split
+from actrec.features import FeatureStore
 from actrec.runtime.hardware import choose_hardware, seeded
 from actrec.runtime.progress import log
 from actrec.seqmodels.models import ModelName, SequenceClassifier
@@ -20,11 +20,11 @@ from actrec.training.recipe import overridden
 from actrec.training.runs import Run
 from actrec.training.scoring import Videos
 from actrec.training.stages import complete
-from actrec.training.stored import StoredVideos, choose_streams, rows_sha256, stored_videos
+from actrec.training.stored import StoredVideos, choose_streams, videos_in_store
 
 
 def train_seq(
-    store: str | Path | FeatureStore,
+    store: str | Path,
     out: str | Path,
     *,
     labels: str | Path | None = None,
@@ -55,32 +55,28 @@ def train_seq(
     )
     if model == "probe" and (epochs or lr or hidden or batch_size):
         log.warning("The probe is solved directly: --epochs, --lr, --hidden and --batch-size do not apply.")
-    features = store if isinstance(store, FeatureStore) else FeatureStore(store)
+    features = FeatureStore(store)
     streams = choose_streams(features, appearance, motion)
-    videos = stored_videos(features, streams, Labels(labels, allow_missing))
-    return train_on_streams(
-        TrainingJob(Run(out), videos, options, hardware), streams, model, shortcut, hidden
-    )
+    videos = videos_in_store(features, streams, Labels(labels, allow_missing))
+    return train_on_store(TrainingJob(Run(out), videos, options, hardware, streams), model, shortcut, hidden)
 
 
-def train_on_streams(
-    job: TrainingJob, streams: Sequence[Stream], model: ModelName, shortcut: bool, hidden: int | None
-) -> Metrics:
-    options, hardware = job.options, job.hardware
+def train_on_store(job: TrainingJob, model: ModelName, shortcut: bool, hidden: int | None) -> Metrics:
+    options, hardware, specs = job.options, job.hardware, [stream.spec for stream in job.streams]
     # The probe always needs validation videos, for its C.
     parts = make_split(job.videos, options.split, validate=options.validates or model == "probe")
     config, recipe = seq_recipe(options.recipe, model, len(parts.train), options.batch_size, shortcut)
-    config, recipe = (
-        overridden(config, hidden=hidden),
-        overridden(recipe, epochs=options.epochs, lr=options.lr),
-    )
+    config = overridden(config, hidden=hidden)
+    recipe = overridden(recipe, epochs=options.epochs, lr=options.lr)
     if parts.val_is_given:
         recipe = replace(recipe, refit_share=0.0)
     elif model == "probe":
         recipe = replace(recipe, refit_share=recipe.refit_share or 1.0)
-    specs = [stream.spec for stream in streams]
     with seeded(hardware, options.seed):
         network = SequenceClassifier.for_streams(config, specs, len(parts.classes)).to(hardware.device)
+
+    def load(examples: Sequence[Example]) -> Videos:
+        return StoredVideos(job.streams, examples, parts.classes, hardware)
 
     def learn(train: Videos, val: Videos | None) -> Training:
         fit_scales(network, train)
@@ -96,13 +92,4 @@ def train_on_streams(
             fit(network, both, None, replace(recipe, epochs=epochs, refit_share=0.0), job, refit=True)
 
     log.info("Training %s on %s", model, " + ".join(spec.name for spec in specs))
-    return complete(
-        job,
-        job.plan(config, recipe, parts, rows_sha256(streams, parts), specs),
-        network,
-        parts,
-        load=lambda examples: StoredVideos(streams, examples, parts.classes, hardware),
-        learn=learn,
-        refit=refit if recipe.refit_share else None,
-        streams=streams,
-    )
+    return complete(job, config, recipe, network, parts, load=load, learn=learn, refit=refit)

@@ -49,7 +49,7 @@ class Probe(nn.Module):
             nn.init.zeros_(parameter)
 
     def drift(self, cubes_BTRD: Tensor | None) -> list[Tensor]:
-        """All that is read from the cubes themselves."""
+        """The statistics that need the cubes before pooling. The probe has none."""
         return []
 
     def summarise(self, pooled_BTX: Tensor, drift: list[Tensor]) -> Tensor:

@@ -46,7 +46,7 @@ class Maps:
     clip: int | None = None
     """Where the frames are one of a 3D network's scoring clips, its number."""
     gates: bool = False
-    """Whether attention runs from 0 to 1 in each cell, where it would otherwise add up to one."""
+    """Whether each cell's attention is a sigmoid. Otherwise a frame's cells are a softmax."""
 
 
 class Family[Config, Model: nn.Module](ABC):
@@ -62,13 +62,15 @@ class Family[Config, Model: nn.Module](ABC):
         """An untrained model, from inputs to logits. It is also built on the meta device."""
 
     def preprocessor(self, features: Preprocessor) -> Preprocessor:
-        """What it takes from a video. `features` are those of the plan's streams, as a store holds them."""
+        """What it takes from a video. `features` are those of the plan's streams, as a store holds them.
+
+        They are the float16 cubes (B, T, 7, 7, D) and motion vectors (B, T, X), and either may be None.
+        """
         return features
 
     def attribute(self, model: Model, inputs: Inputs, label: int) -> Maps:
         """Each place's and step's part in the log-odds of a class."""
         raise ActrecError("This run's model cannot show what moved its score.")
 
-    def attend(self, model: Model, inputs: Inputs) -> Maps | None:
-        """The model's attention, if it has any."""
-        return None
+    def attend(self, model: Model, inputs: Inputs) -> Maps:
+        raise ActrecError("This run has no spatial or temporal attention to show. Leave out --attention.")

@@ -57,7 +57,7 @@ class Gradients:
                 if not is_out_of_memory(error):
                     raise
             self._captures, self._graphs = False, {}  # Each graph keeps a pass's memory to itself.
-        # Under DDP, every backward pass waits for the other ranks' next one.
+        # There is no back-off under DDP, where all ranks must make the same number of backward passes.
         return self._backoff(in_pieces, len(labels)) if self._alone else backward(inputs, labels)
 
 

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from actrec.datasets import Split, VideoSet
-from actrec.features import Spec
+from actrec.datasets import VideoSet
+from actrec.features import Stream
 from actrec.runtime.hardware import Hardware
-from actrec.training.plan import Origin, Plan
-from actrec.training.recipe import Recipe
 from actrec.training.runs import Run
 
 
@@ -35,29 +33,5 @@ class TrainingJob:
     videos: VideoSet
     options: TrainOptions
     hardware: Hardware
-
-    def plan[Config](
-        self,
-        config: Config,
-        recipe: Recipe,
-        parts: Split,
-        inputs_sha256: str | None,
-        streams: Sequence[Spec] = (),
-    ) -> Plan[Config]:
-        train, val, test = (
-            {e.id: Origin(e.content_hash, e.group, e.label) for e in part}
-            for part in (parts.train, parts.val, parts.test)
-        )
-        return Plan(
-            config=config,
-            recipe=recipe,
-            seed=self.options.seed,
-            split=self.options.split,
-            precision=self.hardware.precision,
-            classes=parts.classes,
-            streams=tuple(streams),
-            inputs_sha256=inputs_sha256,
-            train=train,
-            val=val,
-            test=test,
-        )
+    streams: Sequence[Stream] = ()
+    """Those of a store, for a model that reads features."""

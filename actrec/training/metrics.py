@@ -125,17 +125,21 @@ def score(
     )
 
 
+def grouped_variance(values: np.ndarray, groups: Sequence[int]) -> float:
+    """The cluster-robust variance of the values' mean, for two groups or more."""
+    residuals = np.bincount(np.unique_inverse(groups).inverse_indices, values - values.mean()) / len(values)
+    return len(residuals) / (len(residuals) - 1) * float(residuals @ residuals)
+
+
 def standard_error(right: np.ndarray, groups: Sequence[int]) -> float:
     """Of the share that is right, where the videos of a group tend to succeed or fail together.
 
     It is the cluster-robust error, but at least Agresti and Coull's for as many independent videos as these
     are worth. Where the groups do not differ at all, as at 100%, each is worth about one video.
     """
-    _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    videos, share, variance = len(right), float(right.mean()), 0.0
-    if 1 < len(sizes) < videos:
-        residuals = np.bincount(members, right - share) / videos
-        variance = len(sizes) / (len(sizes) - 1) * float(residuals @ residuals)
+    sizes = np.unique_counts(groups).counts
+    videos, share = len(right), float(right.mean())
+    variance = grouped_variance(right, groups) if 1 < len(sizes) < videos else 0.0
     worth = min(videos, share * (1 - share) / variance) if variance > 1e-18 else videos**2 / (sizes @ sizes)
     smoothed = (share * worth + 2) / (worth + 4)
     return math.sqrt(max(variance, smoothed * (1 - smoothed) / (worth + 4)))

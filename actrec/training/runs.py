@@ -34,6 +34,7 @@ class Run:
         self.refit_checkpoint = self.folder / "checkpoint-refit.pt"
         self.logs = self.folder / "tensorboard"
         self.metrics = self.folder / "metrics.json"
+        self.report = self.folder / "report.html"
         self._plan = self.folder / PLAN
         self._weights = self.folder / "model.safetensors"
         self._fingerprints = self.folder / "fingerprints.safetensors"

@@ -1,10 +1,11 @@
 """The stages of a run, in their order: claim, learn, validate, refit, publish, test, report."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
+import numpy as np
 from torch import nn
 
 from actrec.datasets import Example, Split, cluster_numbers
@@ -18,7 +19,8 @@ from actrec.segments import with_recordings
 from actrec.training.job import TrainingJob
 from actrec.training.leaks import unchecked
 from actrec.training.metrics import Metrics, Scores, Training, class_numbers
-from actrec.training.plan import Plan
+from actrec.training.plan import Origin, Plan
+from actrec.training.recipe import Recipe
 from actrec.training.scoring import Videos, score_model
 
 _LABELS_UNKNOWN = (
@@ -30,25 +32,43 @@ _NEAR_TIE = 0.6
 
 def complete[Data: Videos](
     job: TrainingJob,
-    plan: Plan[Any],
+    config: object,
+    recipe: Recipe,
     model: nn.Module,
     parts: Split,
     *,
     load: Callable[[Sequence[Example]], Data],
     learn: Callable[[Data, Data | None], Training],
     refit: Callable[[Data, Training], None] | None = None,
-    streams: Sequence[Stream] = (),
+    pretrained_sha256: str | None = None,
 ) -> Metrics:
-    """Do what is left of the run. Test videos are first read after the weights are final, and once."""
+    """Do what is left of the run. Test videos are first read after the weights are final, and once.
+
+    `load` turns a part into batches. `learn` takes those of training and validation, and resumes if it calls
+    `fit`. `refit` then takes both together.
+    """
     run, hardware, fingerprints = job.run, job.hardware, job.videos.fingerprints
     ranks, seen = hardware.ranks, parts.train + parts.val
     notes = parts.notes + unchecked(seen + parts.test, fingerprints)
+    plan = Plan(
+        config=config,
+        recipe=recipe,
+        seed=job.options.seed,
+        split=job.options.split,
+        precision=hardware.precision,
+        classes=parts.classes,
+        streams=tuple(stream.spec for stream in job.streams),
+        inputs_sha256=_rows_sha256(job.streams, seen + parts.test) if job.streams else pretrained_sha256,
+        train=_origins(parts.train),
+        val=_origins(parts.val),
+        test=_origins(parts.test),
+    )
 
     def train() -> None:
         val = load(parts.val) if parts.val else None
         training = learn(load(parts.train), val)
         scores = score_model(model, val, hardware, cluster_numbers(parts.val)) if val else None
-        if refit and val:
+        if refit and val and recipe.refit_share:
             log.info("Going on with the validation videos added")
             refit(load(seen), training)
             training = replace(training, refitted=True)
@@ -56,7 +76,7 @@ def complete[Data: Videos](
         ranks.once(lambda: run.publish(model, Metrics(val=scores, training=training), known))
 
     try:
-        has_labels = ranks.once(lambda: run.claim(plan, streams, job.videos.labels.path))
+        has_labels = ranks.once(lambda: run.claim(plan, job.streams, job.videos.labels.path))
         _announce(parts, notes, hardware)
         if ranks.once(run.metrics.exists):
             log.info("%s is already trained", run.folder)
@@ -68,7 +88,7 @@ def complete[Data: Videos](
     model.load_state_dict(run.read_weights(model))
     tested = {example.label for example in parts.test}
     metrics = replace(
-        ranks.once(lambda: read_record(run.metrics, Metrics)),
+        recorded := ranks.once(lambda: read_record(run.metrics, Metrics)),
         missing_videos=parts.missing,
         duplicates_across_split=parts.duplicates_across,
         shared_groups_across_split=parts.shared_groups_across,
@@ -87,9 +107,20 @@ def complete[Data: Videos](
                 "Give --out a new folder, or score that run with `actrec evaluate`."
             )
         metrics = replace(metrics, test=now)
+    if metrics != recorded or not ranks.once(run.report.exists):
+        ranks.once(lambda: write_run_report(run.report, plan, metrics))
     ranks.once(lambda: write_record(run.metrics, metrics))
-    ranks.once(lambda: write_run_report(run.folder, plan, metrics))
     return metrics
+
+
+def _origins(examples: Sequence[Example]) -> dict[str, Origin]:
+    return {e.id: Origin(e.content_hash, e.group, e.label) for e in examples}
+
+
+def _rows_sha256(streams: Sequence[Stream], examples: Sequence[Example]) -> str:
+    """It changes when a row is extracted anew with other values, as at another precision."""
+    checksums = [stream.rows[example.content_hash].checksum for stream in streams for example in examples]
+    return hashlib.sha256(np.array(checksums, "<u4")).hexdigest()
 
 
 def _fits(

@@ -1,6 +1,5 @@
 """Stored features as batches."""
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from actrec.datasets import Example, Labels, Split, VideoSet
+from actrec.datasets import Example, Labels, VideoSet
 from actrec.datasets.copies.identity import Fingerprint
 from actrec.errors import ActrecError
 from actrec.features import FeatureStore, Kind, Stream
@@ -70,7 +69,7 @@ class StoredVideos:
         }
 
 
-def stored_videos(store: FeatureStore, streams: Sequence[Stream], labels: Labels) -> VideoSet:
+def videos_in_store(store: FeatureStore, streams: Sequence[Stream], labels: Labels) -> VideoSet:
     """The usable videos are those that are in all of `streams`."""
     videos = {
         name: digest
@@ -92,13 +91,6 @@ def stored_videos(store: FeatureStore, streams: Sequence[Stream], labels: Labels
         if (facts := store.facts(name))
     }
     return VideoSet(videos, labels, unusable, fingerprints)
-
-
-def rows_sha256(streams: Sequence[Stream], parts: Split) -> str:
-    """It changes when a row is extracted anew with other values, as at another precision."""
-    examples = parts.train + parts.val + parts.test
-    checksums = [stream.rows[example.content_hash].checksum for stream in streams for example in examples]
-    return hashlib.sha256(np.array(checksums, "<u4")).hexdigest()
 
 
 def choose_streams(store: FeatureStore, appearance: str | None, motion: str | None) -> list[Stream]:

@@ -128,17 +128,18 @@ def decode_facts(
             advance(1)
 
 
-def survey(
+def videos_in_folder(
     folder: Path,
     labels: Labels,
     source_fps: float | None,
     pool: DecodePool,
     ranks: ProcessGroup,
     used: Callable[[VideoSet], Iterable[Example]],
-) -> tuple[dict[str, Video], VideoSet]:
+) -> tuple[dict[str, Video], VideoSet, VideoSet]:
     """The videos below a folder, with the segments that the labels cut from them.
 
     Those that will be `used` are decoded as extraction would, so a bad one is known now and not hours later.
+    The first set has every file that opens. The second lacks those that then fail to decode.
     """
     found = scan_folder(folder)
     files = named_videos({*found.videos, *labels.segments(found.videos)}, found, labels, source_fps)
@@ -155,16 +156,14 @@ def survey(
             for name, outcome in decode_facts(wanted, pool, ranks, timed=True)
         }
 
-    fingerprints = {}
-    for name, outcome in ranks.merged(own_videos).items():
-        if not isinstance(outcome, str):
-            fingerprints[name] = outcome[1]
-            if name in chosen:
-                hashes[name] = outcome[0]
-        elif name in chosen:
-            failures[name] = outcome
-            del hashes[name]
-    return files, VideoSet(hashes, labels, failures, fingerprints, found.notes)
+    outcomes = ranks.merged(own_videos)
+    read = {name: outcome for name, outcome in outcomes.items() if not isinstance(outcome, str)}
+    present = VideoSet(hashes, labels, failures, {name: pair[1] for name, pair in read.items()}, found.notes)
+    failed = {name: cause for name in chosen if isinstance(cause := outcomes[name], str)}
+    decoded = {
+        name: read[name][0] if name in chosen else hashes[name] for name in hashes if name not in failed
+    }
+    return files, present, replace(present, content_hashes=decoded, unusable=failures | failed)
 
 
 def has_changed(path: Path, source: Source) -> bool:

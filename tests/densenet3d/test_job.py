@@ -90,7 +90,7 @@ def test_impossible_choices_are_refused_before_anything_is_written(videos, tmp_p
 def test_the_default_learns_and_the_run_predicts_and_evaluates(videos, tmp_path):
     (videos / "red/bad.mp4").write_text("no video")
     (videos / "red/0.srt").touch()
-    words = ["train-addnet", str(videos), "--out", str(tmp_path / "run"), "--size", "64", "--epochs", "10"]
+    words = ["train-addnet", str(videos), "--out", str(tmp_path / "run"), "--size", "32", "--epochs", "10"]
     result = CliRunner().invoke(main, words, catch_exceptions=False)
     assert result.exit_code == 1 and "Failed: red/bad.mp4" in result.stderr and "1 .srt" in result.stdout
     metrics = json.loads((tmp_path / "run/metrics.json").read_text())

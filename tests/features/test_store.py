@@ -38,7 +38,7 @@ def shards(store):
 
 
 def stored_hashes(writer):
-    return {row.content_hash for row in writer.stored(SPEC, ProcessGroup())}
+    return {row.content_hash for row in writer.stored(SPEC)}
 
 
 @given(st.lists(st.dictionaries(st.text(min_size=1, max_size=4), st.integers(0, 5), max_size=5), max_size=4))

@@ -8,7 +8,7 @@ import pytest
 
 import actrec
 from actrec.report.predictions import timeline_lines
-from actrec.timelines.windows import join, windows
+from actrec.timelines.windows import Timeline, join, windows
 from tests.synth import write_video
 from tests.tiny import call, colour_frames, flags
 
@@ -104,4 +104,4 @@ def test_an_unreadable_stretch_is_a_gap():
         (3, None, None, "broken"),
         (4, "a", 0.6, None),
     ]
-    assert len(list(timeline_lines(actrec.timelines.Timeline(video="v", spans=spans), "csv"))) == 2
+    assert len(list(timeline_lines(Timeline(video="v", spans=spans), "csv"))) == 2

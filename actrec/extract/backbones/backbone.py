@@ -53,6 +53,5 @@ class Backbone:
         )
 
 
-def in_levels(*shares: float) -> tuple[float, ...]:
-    """From the range 0 to 1 to that of 0 to 255."""
+def times_255(*shares: float) -> tuple[float, ...]:
     return tuple(round(255 * share, 4) for share in shares)

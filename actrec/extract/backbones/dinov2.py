@@ -3,8 +3,8 @@
 import torch
 from torch import nn
 
-from actrec.extract.backbones.adapting import LAST_MAP, without
 from actrec.extract.backbones.backbone import GRID, Backbone
+from actrec.extract.backbones.surgery import LAST_MAP, drop_keys
 from actrec.extract.backbones.timm_models import TimmMap
 from actrec.pretrained.weights import State
 
@@ -25,7 +25,7 @@ def _build(state: State) -> nn.Module:
         "layernorm": "norm",
     }
     renamed = {}
-    for key, value in without(state, "embeddings.mask_token").items():
+    for key, value in drop_keys(state, "embeddings.mask_token").items():
         for old, new in renames.items():
             key = key.replace(old, new)
         renamed[key] = value

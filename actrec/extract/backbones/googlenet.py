@@ -2,15 +2,15 @@
 
 from torch import nn
 
-from actrec.extract.backbones.adapting import (
+from actrec.extract.backbones.backbone import GRID, Backbone, times_255
+from actrec.extract.backbones.surgery import (
     LAST_MAP,
     TORCHVISION,
     Cubes,
+    drop_keys,
     fold_batch_norms,
     headless,
-    without,
 )
-from actrec.extract.backbones.backbone import GRID, Backbone, in_levels
 from actrec.pretrained.weights import State, build_with
 
 
@@ -19,7 +19,7 @@ def _build(state: State) -> nn.Module:
 
     net = build_with(
         lambda: headless(GoogLeNet(aux_logits=False, init_weights=False), "fc"),
-        without(state, "aux1.", "aux2.", "fc."),
+        drop_keys(state, "aux1.", "aux2.", "fc."),
     )
     layers = dict(net.named_children())
     return fold_batch_norms(nn.Sequential(*list(layers.values())[: list(layers).index("avgpool")], Cubes()))
@@ -33,6 +33,6 @@ GOOGLENET = Backbone(
     step_shape=(GRID, GRID, 1024),
     cpu_steps=8,
     source=f"{TORCHVISION}googlenet-1378be20.pth",
-    mean=in_levels(0.5, 0.5, 0.5),
-    std=in_levels(0.5, 0.5, 0.5),
+    mean=times_255(0.5, 0.5, 0.5),
+    std=times_255(0.5, 0.5, 0.5),
 )

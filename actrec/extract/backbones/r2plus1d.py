@@ -2,8 +2,8 @@
 
 from torch import nn
 
-from actrec.extract.backbones.adapting import TORCHVISION, fold_batch_norms, headless, without
-from actrec.extract.backbones.backbone import Backbone, in_levels
+from actrec.extract.backbones.backbone import Backbone, times_255
+from actrec.extract.backbones.surgery import TORCHVISION, drop_keys, fold_batch_norms, headless
 from actrec.pretrained.weights import State, build_with
 from actrec.video import View
 
@@ -11,7 +11,7 @@ from actrec.video import View
 def _build(state: State) -> nn.Module:
     from torchvision.models import video
 
-    net = build_with(lambda: headless(video.r2plus1d_18(), "fc"), without(state, "fc."))
+    net = build_with(lambda: headless(video.r2plus1d_18(), "fc"), drop_keys(state, "fc."))
     for block in net.modules():  # A block's outer batch norms follow a whole (2+1)D unit, and join its end.
         if isinstance(block, nn.Sequential) and isinstance(unit := block[0], video.resnet.Conv2Plus1D):
             unit.add_module("outer_norm", block[1])
@@ -28,6 +28,6 @@ R2PLUS1D_18 = Backbone(
     cpu_steps=1,
     source=f"{TORCHVISION}r2plus1d_18-91a641e6.pth",
     view=View(size=112, crop=True, clip_length=16, margin=16),
-    mean=in_levels(0.43216, 0.394666, 0.37645),
-    std=in_levels(0.22803, 0.22145, 0.216989),
+    mean=times_255(0.43216, 0.394666, 0.37645),
+    std=times_255(0.22803, 0.22145, 0.216989),
 )

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from actrec.errors import ActrecError
-from actrec.extract.backbones.adapting import LAST_MAP, Cubes, headless, without
-from actrec.extract.backbones.backbone import GRID, Backbone, in_levels
+from actrec.extract.backbones.backbone import GRID, Backbone, times_255
+from actrec.extract.backbones.surgery import LAST_MAP, Cubes, drop_keys, headless
 from actrec.pretrained.weights import State, require_fit
 from actrec.video import View
 
@@ -33,7 +33,7 @@ class TimmMap(nn.Module):
         config: Any = net.pretrained_cfg
         heads = config.get("classifier") or ()
         heads = [heads] if isinstance(heads, str) else heads
-        state = without(state, *(f"{head}." for head in heads))
+        state = drop_keys(state, *(f"{head}." for head in heads))
         require_fit(headless(net, *heads), state)
         net.load_state_dict(state)
         self.net: Any = net
@@ -86,8 +86,8 @@ def timm_backbone(name: str) -> Backbone:
         source=config.get("hf_hub_id"),
         obtain="find a checkpoint of it",
         view=View(size=size, crop=False, clip_length=1),
-        mean=in_levels(*config["mean"]),
-        std=in_levels(*config["std"]),
+        mean=times_255(*config["mean"]),
+        std=times_255(*config["std"]),
     )
 
 

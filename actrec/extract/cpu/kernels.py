@@ -89,7 +89,7 @@ class Int8(_Kernel):
 
     def __init__(self, layer: Layer, stats: CalibrationStats, dtype: torch.dtype) -> None:
         super().__init__(layer, stats, dtype)
-        self.zero, tiny = 128 * stats.signed, torch.finfo().eps
+        self.zero, tiny = 128 if stats.signed else 0, torch.finfo().eps
         self.gain = (stats.peak + stats.peak.mean() + tiny).rsqrt()
         exact = (self._by_input(layer.weight) / self.gain.view(self.groups, 1, -1, 1)).view_as(layer.weight)
         self.steps = exact.flatten(1).abs().amax(1).clamp_min(tiny**2) / _WEIGHT_LEVELS

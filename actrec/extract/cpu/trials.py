@@ -99,9 +99,8 @@ def _try_out(kernel: nn.Module, layer: Layer, stats: CalibrationStats, dtype: to
 def _one_input(stats: CalibrationStats, dtype: torch.dtype) -> list[Tensor]:
     """Noise within each channel's range, and a skip if the layer takes one."""
     generator = torch.Generator().manual_seed(0)
-    given = [
-        torch.empty(1, *stats.shape[1:]).uniform_(-stats.signed, 1, generator=generator).mul_(stats.peak)
-    ]
+    low = -1 if stats.signed else 0
+    given = [torch.empty(1, *stats.shape[1:]).uniform_(low, 1, generator=generator).mul_(stats.peak)]
     if stats.skip is not None:
         given.append(torch.rand(1, *stats.skip, generator=generator).mul_(stats.peak.mean()))
     return [x.to(dtype) for x in given]

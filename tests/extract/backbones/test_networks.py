@@ -194,13 +194,13 @@ def test_resnext_matches_the_reference(shared, tmp_path):
     assert_within(stored[9], reference["pooled"], 1e-3)
 
 
-def test_the_paper_preset_runs_end_to_end(paper, tmp_path):
+def test_the_paper_preset_runs_end_to_end(paper, small_frames, tmp_path):
     videos = [
         colour_video(tmp_path / f"videos/{name}/0.mp4", c, 0) for c, name in enumerate(["red", "green"])
     ]
     options = {"preset": "paper", "appearance_weights": paper[0], "motion_weights": paper[1]}
     assert actrec.extract_features(tmp_path / "videos", tmp_path / "store", **options).extracted == 2
     store = actrec.FeatureStore(tmp_path / "store")
-    assert [store.read("red/0.mp4", name).shape for name in store.streams] == [(16, 7, 7, 512), (16, 2048)]
+    assert [store.read("red/0.mp4", name).shape for name in store.streams] == [(16, 2, 2, 512), (16, 2048)]
     actrec.train_seq(tmp_path / "store", tmp_path / "run", hidden=16, epochs=20)
     assert [found.label for found in actrec.load(tmp_path / "run").predict_all(videos)] == ["red", "green"]

@@ -269,7 +269,7 @@ def test_the_default_precision_stays_close_to_fp32_on_real_weights(name, shared)
 
 
 @pytest.mark.parametrize("name", ["resnet152", "resnext101", "resnext101-64f"])
-def test_each_step_of_a_long_wide_video_matches_plain_fp32_alone(name, paper, tmp_path):
+def test_each_step_of_a_long_wide_video_matches_plain_fp32_alone(name, paper, small_frames, tmp_path):
     backbone = BACKBONES[name]
     scene = calibration_pixels(BACKBONES["resnet50"].view)[:, 0, :64].transpose(1, 0, 2, 3).reshape(64, -1, 3)
     pan = np.stack([scene[:, 2 * t : 2 * t + 112] * (t / 300) for t in range(300)]).astype(np.uint8)
@@ -282,7 +282,7 @@ def test_each_step_of_a_long_wide_video_matches_plain_fp32_alone(name, paper, tm
 
 
 @pytest.mark.parametrize("name", ["resnet50", "xclip"])
-def test_features_depend_neither_on_the_cores_nor_on_the_other_videos(name):
+def test_features_depend_neither_on_the_cores_nor_on_the_other_videos(name, two_cores):
     backbone = replace(BACKBONES[name], cpu_steps=16)  # A video alone then has all the cores.
     frames = Frames(pixels=calibration_pixels(backbone.view)[:, 0], index=np.arange(16)[:, None] % 4)
     other, encoder = Frames(pixels=255 - frames.pixels, index=frames.index), Encoder(backbone, None, NATIVE)
@@ -291,7 +291,7 @@ def test_features_depend_neither_on_the_cores_nor_on_the_other_videos(name):
     np.testing.assert_array_equal(on_one_core[1], alone)
 
 
-def test_sharing_the_cores_leaves_the_callers_setting_alone():
+def test_sharing_the_cores_leaves_the_callers_setting_alone(two_cores):
     cores = torch.get_num_threads()
     assert side_by_side(lambda n: (n, torch.get_num_threads()), range(cores)) == [
         (n, 1) for n in range(cores)

@@ -22,7 +22,7 @@ class Cubes(nn.Module):
         return maps.movedim(1, -1)
 
 
-def without(state: State, *prefixes: str) -> State:
+def drop_keys(state: State, *prefixes: str) -> State:
     return {key: value for key, value in state.items() if not key.startswith(prefixes)}
 
 
