@@ -56,10 +56,10 @@ def predict(work: Path) -> None:
     for run in work / "racnn", work / "addnet":
         report(f"{run.name}: predict", "predict", run, videos[0])
         report(f"{run.name}: predict 1080p", "predict", run, full_hd)
-        report(f"{run.name}: predict 100", "predict", run, *(videos * 5)[:100])
+        report(f"{run.name}: predict 20", "predict", run, *videos[:20])
         report(f"{run.name}: explain", "explain", run, videos[0], "--out", run.with_suffix(".png"))
         (classifier := actrec.load(run)).predict(videos[0])
-        for title, paths in ("240p", (videos * 5)[:100]), ("1080p", [full_hd] * 5):
+        for title, paths in ("240p", videos[:20]), ("1080p", [full_hd] * 5):
             warm = sum(seconds(partial(classifier.predict, path)) for path in paths) / len(paths)
             print(f"{run.name}: a warm predict of {title} in Python: {warm:.2f} s", flush=True)
 

@@ -5,25 +5,35 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
 import actrec
+from actrec import demo
 from actrec.datasets.synthetic import figure, scenes
 from actrec.datasets.synthetic.scenes import REVERSED_PAIRS
-from tests.tiny import call, colour_video, colour_videos, flags, spec_of, write_store
+from tests.tiny import call, colour_video, colour_videos, flags, register, shrink, spec_of, write_store
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        tiny = register(patch, tmp_path_factory.mktemp("weights"))
+        patch.chdir(folder := tmp_path_factory.mktemp("original"))
+        colour_videos(folder / "videos", 10)
+        assert "30 extracted" in call("extract", "videos", "--out", "store", *flags(tiny)).stdout
+        words = "--hidden", 8, "--epochs", 10, "--lr", 0.01
+        assert "Test: top-1 100.0%" in call("train-seq", "store", "--out", "run", *words).stdout
+    return folder
 
 
 @pytest.fixture
-def trained(tiny, tmp_path, monkeypatch):
+def trained(original, tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    colour_videos(tmp_path / "videos", 10)
-    assert "30 extracted" in call("extract", "videos", "--out", "store", *flags(tiny)).stdout
-    output = call("train-seq", "store", "--out", "run", "--hidden", 8, "--epochs", 10, "--lr", 0.01).stdout
-    assert "Test: top-1 100.0%" in output
-    return tmp_path
+    return shutil.copytree(original, tmp_path, dirs_exist_ok=True)
 
 
 def test_predict_needs_only_the_run_and_makes_the_stores_features(trained, tiny):
@@ -181,6 +191,8 @@ def test_help_does_not_import_torch():
 
 def test_the_demo_runs_on_the_real_backbones(tmp_path, monkeypatch):
     monkeypatch.setattr(scenes, "_MOVEMENTS", [figure.stand_up])
+    monkeypatch.setattr(demo, "train_seq", partial(actrec.train_seq, epochs=2))
+    shrink(monkeypatch, "resnet50")
     output = call("demo", "--out", tmp_path, "--clips", 5).stdout.splitlines()
     plan = json.loads((tmp_path / "run/run.json").read_text())
     assert [stream["name"] for stream in plan["streams"]] == ["resnet50", "xclip"]

@@ -1,6 +1,7 @@
 """Small stand-ins that keep tests quick: backbones, videos and stores."""
 
 import hashlib
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -53,6 +54,16 @@ def register(monkeypatch, folder):
         save_file(network().state_dict(), folder / name)
         options |= {kind: name, f"{kind}_weights": folder / name}
     return options
+
+
+def shrink(monkeypatch, *names):
+    """Give real networks smaller frames: 64 pixels for a cube of 2x2, and 32 for a 3D network."""
+    for name in names:
+        full = BACKBONES[name]
+        size, shape = (64, (2, 2, 512)) if full.kind == "appearance" else (32, full.step_shape)
+        monkeypatch.setitem(
+            BACKBONES, name, replace(full, view=replace(full.view, size=size), step_shape=shape)
+        )
 
 
 def flags(options):

@@ -24,7 +24,7 @@ from actrec.training.stored import StoredVideos, choose_streams, videos_in_store
 
 
 def train_seq(
-    store: str | Path,
+    store: str | Path | FeatureStore,
     out: str | Path,
     *,
     labels: str | Path | None = None,
@@ -55,7 +55,7 @@ def train_seq(
     )
     if model == "probe" and (epochs or lr or hidden or batch_size):
         log.warning("The probe is solved directly: --epochs, --lr, --hidden and --batch-size do not apply.")
-    features = FeatureStore(store)
+    features = store if isinstance(store, FeatureStore) else FeatureStore(store)
     streams = choose_streams(features, appearance, motion)
     videos = videos_in_store(features, streams, Labels(labels, allow_missing))
     return train_on_store(TrainingJob(Run(out), videos, options, hardware, streams), model, shortcut, hidden)

@@ -1,10 +1,8 @@
-from dataclasses import replace
-
 import pytest
 import torch
 
-from actrec.extract.backbones.catalogue import BACKBONES
 from benchmarks.checkpoints import write_paper_checkpoints
+from tests.tiny import shrink
 
 
 @pytest.fixture(scope="session")
@@ -14,13 +12,7 @@ def paper(tmp_path_factory):
 
 @pytest.fixture
 def small_frames(monkeypatch):
-    """The paper's networks, on frames of 64 and of 32 pixels."""
-    for name in "resnet152", "resnext101", "resnext101-64f":
-        full = BACKBONES[name]
-        size, shape = (64, (2, 2, 512)) if full.kind == "appearance" else (32, full.step_shape)
-        monkeypatch.setitem(
-            BACKBONES, name, replace(full, view=replace(full.view, size=size), step_shape=shape)
-        )
+    shrink(monkeypatch, "resnet50", "resnet152", "resnext101", "resnext101-64f")
 
 
 @pytest.fixture

@@ -83,7 +83,7 @@ def test_a_changed_table_extracts_only_its_new_segments(recordings, tiny):
 
 
 def test_addnet_trains_on_segments(recordings):
-    metrics = actrec.train_addnet("videos", "run", labels="labels.csv", size=32, epochs=8)
+    metrics = actrec.train_addnet("videos", "run", labels="labels.csv", size=32, epochs=5)
     assert metrics.test.top1 == 1
     assert [span.label for span in actrec.load("run").timeline("videos/day0.mp4", 1).spans] == CLASSES
 

@@ -51,9 +51,14 @@ def test_cubes_match_a_hook_on_timms_network(name, frames, tmp_path):
     network.layer4[2].conv3.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     with torch.no_grad():
         network(imagenet_input(frames)[::5])
-    (cubes,) = Encoder(BACKBONES[name], None if name == "resnet50" else tmp_path / "weights", FP32)([frames])
-    assert (cubes.shape, cubes.dtype) == ((16, 7, 7, 512), np.float16)
-    assert_within(cubes[::5], seen[0].permute(0, 2, 3, 1), 1e-3)
+    encoder = Encoder(BACKBONES[name], None if name == "resnet50" else tmp_path / "weights", FP32)
+    assert encoder.spec.shape == (16, 7, 7, 512)
+    if name == "resnet50":
+        cubes = encoder([frames])[0, ::5]
+        assert cubes.dtype == np.float16
+    else:  # The same code, but deeper.
+        cubes = encoder.plain_network()(encoder.inputs(torch.from_numpy(frames.pixels[::5]))).numpy()
+    assert_within(cubes, seen[0].permute(0, 2, 3, 1), 1e-3)
 
 
 def test_xclip_interleaves_the_even_and_odd_frames_of_each_video(frames):

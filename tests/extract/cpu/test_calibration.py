@@ -254,6 +254,9 @@ def test_weights_that_are_no_numbers_give_no_numbers():
     assert not isinstance(calibrated[0], Packed | Int8)
 
 
+@pytest.mark.skipif(
+    choose_hardware().dtype == torch.float32 and not NATIVE.int8, reason="the default is fp32"
+)
 @pytest.mark.parametrize("name", ["resnet50", "xclip", "dinov2-small", "timm:resnet18.a1_in1k"])
 def test_the_default_precision_stays_close_to_fp32_on_real_weights(name, shared):
     backbone = BACKBONES.get(name) or find_backbone(name, "appearance")
@@ -271,7 +274,7 @@ def test_the_default_precision_stays_close_to_fp32_on_real_weights(name, shared)
 @pytest.mark.parametrize("name", ["resnet152", "resnext101", "resnext101-64f"])
 def test_each_step_of_a_long_wide_video_matches_plain_fp32_alone(name, paper, small_frames, tmp_path):
     backbone = BACKBONES[name]
-    scene = calibration_pixels(BACKBONES["resnet50"].view)[:, 0, :64].transpose(1, 0, 2, 3).reshape(64, -1, 3)
+    scene = calibration_pixels(BACKBONES["xclip"].view)[:, 0, :64].transpose(1, 0, 2, 3).reshape(64, -1, 3)
     pan = np.stack([scene[:, 2 * t : 2 * t + 112] * (t / 300) for t in range(300)]).astype(np.uint8)
     frames = sample_views(write_video(tmp_path / "pan.mp4", pan), [backbone.view]).frames[backbone.view]
     encoder = Encoder(backbone, paper[backbone.kind == "motion"], choose_hardware())
