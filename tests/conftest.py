@@ -18,6 +18,12 @@ def quiet():
     logging.getLogger("actrec").setLevel(logging.NOTSET)
 
 
+@pytest.fixture(autouse=True)
+def no_plots(monkeypatch):
+    """Each takes a tenth of a second. The report's own tests override this."""
+    monkeypatch.setattr("actrec.report.run_page.learning_curves", lambda training: "")
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The data sets and reference values that are kept outside the repository."""

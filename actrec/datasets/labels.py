@@ -1,7 +1,7 @@
 """The one way to open labels, whatever their format."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -22,6 +22,7 @@ class Labels:
 
     source: str | Path | None = None
     allow_missing: bool = False
+    _lists: dict[int, Listing] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def path(self) -> Path | None:
@@ -31,10 +32,6 @@ class Labels:
     def are_lists(self) -> bool:
         """Whether they are a folder of official lists, which has several splits."""
         return self.path is not None and self.path.is_dir()
-
-    @cached_property
-    def _lists(self) -> dict[int, Listing]:
-        return {}
 
     @cached_property
     def _file(self) -> Listing:

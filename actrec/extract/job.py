@@ -131,13 +131,8 @@ def _announce(jobs: Mapping[str, Job], hardware: Hardware) -> None:
     needed = Counter(encoder for _, lacking in jobs.values() for encoder in lacking)
     load_networks(needed)
     for encoder, count in needed.items():
-        log.info(
-            "Extracting %s from %d videos on %s in %s",
-            encoder.spec.name,
-            count,
-            hardware.device,
-            encoder.precision,
-        )
+        where = f"on {hardware.device} in {encoder.precision}"
+        log.info("Extracting %s from %d videos %s", encoder.spec.name, count, where)
     if count := sum(not lacking for _, lacking in jobs.values()):
         log.info("Decoding %d videos for their lengths and thumbnails", count)
 

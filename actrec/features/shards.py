@@ -9,6 +9,7 @@ import io
 import time
 import uuid
 import zlib
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -68,13 +69,9 @@ class StoredRow:
 
 def first_damage(rows: Sequence[StoredRow]) -> str | None:
     """Read every row, and give the cause for the first that fails."""
-
-    def check(row: StoredRow) -> None:
-        row.read()
-
     try:
         with ThreadPoolExecutor() as readers:
-            [*readers.map(check, rows)]
+            deque(readers.map(StoredRow.read, rows, buffersize=32), maxlen=0)
     except DamagedShardError as error:
         return str(error)
     return None

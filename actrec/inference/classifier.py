@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from operator import or_
 from pathlib import Path
 from typing import Annotated, Any
@@ -52,6 +52,8 @@ class Classifier:
         self.family = next(f(self.plan, hardware) for f in FAMILIES if isinstance(self.plan.config, f.config))
         self.preprocessor = self.family.preprocessor(BackboneFeatures(run, self.plan.streams, hardware))
         self.classes = self.plan.classes
+        rates = {given_rate(video.content_hash) for video in self.plan.train.values()} - {None}
+        self._trained_rate = rates.pop() if len(rates) == 1 else None
         try:
             with torch.device("meta"):  # No memory is spent on sizes that the weights do not bear out.
                 outline = self.family.build()
@@ -72,11 +74,6 @@ class Classifier:
         """A whole clip with no rate is read at the one that the run's own videos were given."""
         trained_at = None if split_path(Path(path))[1] else self._trained_rate
         return Video(Path(path), source_fps or self.source_fps or trained_at)
-
-    @cached_property
-    def _trained_rate(self) -> float | None:
-        rates = {given_rate(video.content_hash) for video in self.plan.train.values()} - {None}
-        return rates.pop() if len(rates) == 1 else None
 
     def predict(self, video: str | Path) -> Prediction:
         """Raises `VideoError` for a video that cannot be read."""

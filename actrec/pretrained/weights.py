@@ -68,10 +68,10 @@ def build_with[Network: nn.Module](build: Callable[[], Network], state: State) -
 
 
 def require_fit(network: nn.Module, state: State) -> None:
-    checkpoint = Checkpoint(state)
+    checkpoint = Checkpoint({key: value.to("meta") for key, value in state.items()})
     for key, value in network.state_dict().items():
         if not key.endswith(_COUNTER):
-            checkpoint.take_as_saved(key, *value.shape)
+            checkpoint.take(key, *value.shape)
     checkpoint.finish()
 
 
@@ -87,13 +87,10 @@ class Checkpoint:
         return Checkpoint(part) if part else self
 
     def take(self, key: str, *shape: int) -> Tensor:
-        return self.take_as_saved(key, *shape).float()
-
-    def take_as_saved(self, key: str, *shape: int) -> Tensor:
         value = self._left.pop(key, None)
         if value is None or value.shape != shape:
             raise _misfit(key, value, shape)
-        return value
+        return value.float()
 
     def finish(self, unused: tuple[str, ...] = ()) -> None:
         for key, value in self._left.items():

@@ -39,9 +39,8 @@ def store_lines(summary: StoreSummary) -> Iterator[str]:
     if summary.without_thumbnails:
         yield f"{summary.without_thumbnails} videos have no thumbnails. `actrec extract` adds them."
     yield from (f"Failed: {name}: {cause}" for name, cause in summary.failures.items())
-    yield from (
-        f"Decoded past {count} damaged frames: {name}" for name, count in summary.damaged_frames.items()
-    )
+    for name, count in summary.damaged_frames.items():
+        yield f"Decoded past {count} damaged frames: {name}"
     yield from summary.damage
 
 

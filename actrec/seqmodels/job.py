@@ -1,11 +1,11 @@
 """`actrec train-seq`: train a sequence model on a store. No video is opened."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from actrec.datasets import Example, Labels, make_split
+from actrec.datasets import Labels, make_split
 from actrec.features import FeatureStore
 from actrec.runtime.hardware import choose_hardware, seeded
 from actrec.runtime.progress import log
@@ -75,9 +75,6 @@ def train_on_store(job: TrainingJob, model: ModelName, shortcut: bool, hidden: i
     with seeded(hardware, options.seed):
         network = SequenceClassifier.for_streams(config, specs, len(parts.classes)).to(hardware.device)
 
-    def load(examples: Sequence[Example]) -> Videos:
-        return StoredVideos(job.streams, examples, parts.classes, hardware)
-
     def learn(train: Videos, val: Videos | None) -> Training:
         fit_scales(network, train)
         if network.probe:
@@ -92,4 +89,5 @@ def train_on_store(job: TrainingJob, model: ModelName, shortcut: bool, hidden: i
             fit(network, both, None, replace(recipe, epochs=epochs, refit_share=0.0), job, refit=True)
 
     log.info("Training %s on %s", model, " + ".join(spec.name for spec in specs))
+    load = partial(StoredVideos, job.streams, classes=parts.classes, hardware=hardware)
     return complete(job, config, recipe, network, parts, load=load, learn=learn, refit=refit)

@@ -139,6 +139,7 @@ class Run:
         """Where a second copy of the command has finished first, its weights and scores stand."""
         if self.metrics.exists():
             return
+        self.report.unlink(missing_ok=True)
         if known := list(fingerprints):
             write_fingerprints(self._fingerprints, known)
         with publishing(self._weights) as file:

@@ -39,15 +39,13 @@ class StoredVideos:
         self._streams, self._examples, self._hardware = streams, examples, hardware
         self._resident: dict[Kind, Tensor] = {}
         size = len(examples) * sum(stream.spec.row_bytes for stream in streams)
-        if hardware.device.type == "cuda":
-            torch.cuda.empty_cache()  # Or the videos of the stage before would count as in use.
-        if hardware.device.type == "cuda" and size < torch.cuda.mem_get_info(hardware.device)[0] / 2:
-            self._resident = {
-                s.spec.kind: torch.empty(
-                    len(examples), *s.spec.shape, dtype=torch.float16, device=hardware.device
-                )
-                for s in streams
-            }
+        if hardware.device.type != "cuda":
+            return
+        torch.cuda.empty_cache()  # Or the videos of the stage before would count as in use.
+        if size < torch.cuda.mem_get_info(hardware.device)[0] / 2:
+            for spec in (stream.spec for stream in streams):
+                shape = len(examples), *spec.shape
+                self._resident[spec.kind] = torch.empty(shape, dtype=torch.float16, device=hardware.device)
             for rows in np.array_split(np.arange(len(examples)), len(examples) // 256 + 1):
                 for kind, values in self._read(rows).items():
                     self._resident[kind][rows.tolist()] = values

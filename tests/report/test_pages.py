@@ -11,6 +11,11 @@ from tests.tiny import ramp_store
 MARKUP = "<img src=x onerror=alert(1)>&amp;"
 
 
+@pytest.fixture
+def no_plots():
+    """Here they are drawn."""
+
+
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
@@ -39,6 +44,15 @@ def test_a_runs_report_shows_its_mistakes_with_names_as_text(tmp_path, model, cu
     assert page.tags[-page.tags[::-1].index("svg") :].count("rect") == 1 + sum(
         count > 0 for row in metrics.test.confusion for count in row
     )
+
+
+def test_a_finished_runs_report_is_rewritten_only_when_it_would_change(tmp_path):
+    store, page = ramp_store(tmp_path / "store"), tmp_path / "run/report.html"
+    stamps = []
+    for test in False, True, True:
+        actrec.train_seq(store, page.parent, hidden=4, epochs=1, test=test)
+        stamps.append(page.stat().st_mtime_ns)
+    assert stamps[0] < stamps[1] == stamps[2]
 
 
 def test_names_stay_text_in_every_format(tmp_path):

@@ -29,10 +29,9 @@ def copy_sets[Name: Hashable](fingerprints: Mapping[Name, Fingerprint]) -> dict[
 
     names = list(fingerprints)
     segments = [number for number, name in enumerate(names) if span_of(str(name))]
-    sets = DisjointSet()
-    for pair in near_copies(*_stacked(fingerprints.values()), segments) if len(names) > 1 else ():
-        for number in pair:
-            sets.add(number)
+    pairs = near_copies(*_stacked(fingerprints.values()), segments) if len(names) > 1 else []
+    sets = DisjointSet(number for pair in pairs for number in pair)
+    for pair in pairs:
         sets.merge(*pair)
     return {names[number]: names[sets[number]] for number in sets}
 

@@ -12,6 +12,8 @@ from actrec.pretrained.weights import State
 from actrec.video import STEPS, View, require_rate
 
 GRID = 7
+LAST_MAP = "last feature map, pooled to 7x7"
+TORCHVISION = "https://download.pytorch.org/models/"
 _FRAMES_224 = View(size=224, crop=False, clip_length=1)
 
 

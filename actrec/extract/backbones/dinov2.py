@@ -3,8 +3,8 @@
 import torch
 from torch import nn
 
-from actrec.extract.backbones.backbone import GRID, Backbone
-from actrec.extract.backbones.surgery import LAST_MAP, drop_keys
+from actrec.extract.backbones.backbone import GRID, LAST_MAP, Backbone
+from actrec.extract.backbones.surgery import drop_keys
 from actrec.extract.backbones.timm_models import TimmMap
 from actrec.pretrained.weights import State
 

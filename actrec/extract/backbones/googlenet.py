@@ -2,15 +2,8 @@
 
 from torch import nn
 
-from actrec.extract.backbones.backbone import GRID, Backbone, times_255
-from actrec.extract.backbones.surgery import (
-    LAST_MAP,
-    TORCHVISION,
-    Cubes,
-    drop_keys,
-    fold_batch_norms,
-    headless,
-)
+from actrec.extract.backbones.backbone import GRID, LAST_MAP, TORCHVISION, Backbone, times_255
+from actrec.extract.backbones.surgery import Cubes, drop_keys, fold_batch_norms, headless
 from actrec.pretrained.weights import State, build_with
 
 

@@ -2,8 +2,8 @@
 
 from torch import nn
 
-from actrec.extract.backbones.backbone import Backbone, times_255
-from actrec.extract.backbones.surgery import TORCHVISION, drop_keys, fold_batch_norms, headless
+from actrec.extract.backbones.backbone import TORCHVISION, Backbone, times_255
+from actrec.extract.backbones.surgery import drop_keys, fold_batch_norms, headless
 from actrec.pretrained.weights import State, build_with
 from actrec.video import View
 

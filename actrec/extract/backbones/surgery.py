@@ -9,9 +9,6 @@ from torch.nn.utils import fuse_conv_bn_eval
 from actrec.extract.backbones.backbone import GRID
 from actrec.pretrained.weights import State
 
-LAST_MAP = "last feature map, pooled to 7x7"
-TORCHVISION = "https://download.pytorch.org/models/"
-
 
 class Cubes(nn.Module):
     """From maps (N, D, H, W) to cubes (N, 7, 7, D)."""

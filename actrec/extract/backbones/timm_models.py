@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from actrec.errors import ActrecError
-from actrec.extract.backbones.backbone import GRID, Backbone, times_255
-from actrec.extract.backbones.surgery import LAST_MAP, Cubes, drop_keys, headless
+from actrec.extract.backbones.backbone import GRID, LAST_MAP, Backbone, times_255
+from actrec.extract.backbones.surgery import Cubes, drop_keys, headless
 from actrec.pretrained.weights import State, require_fit
 from actrec.video import View
 
