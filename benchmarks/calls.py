@@ -18,12 +18,13 @@ from actrec.extract.encoder import Encoder, load_networks
 from actrec.runtime.hardware import choose_hardware
 from actrec.runtime.memory import allow_malloc_tuning, reusing_memory
 from actrec.video import sample_views
+from benchmarks import growth
 from benchmarks.checkpoints import write_checkpoint
 from benchmarks.compare import measure
-from benchmarks.growth import card, report
 from benchmarks.inputs import write_videos
 
 _HUB_MODELS = "resnet50", "xclip", "dinov2-small"
+report = partial(growth.report, memory=False)  # A child's peak starts at that of this large process.
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -48,7 +49,7 @@ def backbones(work: Path) -> None:
 def predict(work: Path) -> None:
     write_videos(work / "videos", "24")
     videos = sorted((work / "videos").rglob("*.avi"))
-    full_hd = card(work / "1080p" / "a.mp4", "1920x1080", 10) / "a.mp4"
+    full_hd = growth.card(work / "1080p" / "a.mp4", "1920x1080", 10) / "a.mp4"
     report("--help", "--help")
     actrec.extract_features(work / "videos", work / "store")
     actrec.train_seq(work / "store", work / "racnn", epochs=1)

@@ -29,9 +29,10 @@ def card(path: Path, size: str, seconds: float, repeats: int = 1) -> Path:
     return path.parent
 
 
-def report(title: str, *words: object, status: int = 0) -> None:
+def report(title: str, *words: object, status: int = 0, memory: bool = True) -> None:
     measured = measure("-m", "actrec", *words, status=status)
-    print(f"{title}: {measured.seconds:.1f} s, {measured.peak_gib:.2f} GiB", flush=True)
+    peak = f", {measured.peak_gib:.2f} GiB" if memory else ""
+    print(f"{title}: {measured.seconds:.1f} s{peak}", flush=True)
 
 
 def videos(work: Path) -> None:
