@@ -97,8 +97,22 @@ _sequences = _together(
     click.option(
         "--appearance", metavar="NAME", help="A stream, or none. By default the latest extraction's."
     ),
-    click.option("--motion", metavar="NAME", help="The same, for motion."),
+    click.option("--motion", metavar="NAME,...", help="The same, for any number of vector streams."),
     click.option("--hidden", type=_COUNT, help="The width of the LSTM states."),
+)
+_networks = _together(
+    click.option(
+        "--growth",
+        type=click.Choice([12, 24, 32]),
+        help="32 from ImageNet, else 24. 12 and 24 mean --init none.",
+    ),
+    _choice(
+        "--init",
+        "imagenet",
+        "none",
+        default=False,
+        help="imagenet, unless --growth or --recipe rules it out.",
+    ),
 )
 
 
@@ -148,16 +162,30 @@ def demo(**options: Any) -> None:
 @main.command()
 @click.argument("videos", type=_PATH)
 @click.option("--out", type=_PATH, required=True, help="The store's folder.")
-@_choice("--preset", "fast", "paper", help="fast is resnet50 + xclip; paper is resnet152 + resnext101.")
+@_choice(
+    "--preset",
+    "balanced",
+    "fast",
+    "accurate",
+    "paper",
+    default=False,
+    help="By default a store keeps its backbones, and a new one is balanced: X-CLIP and a small V-JEPA 2. "
+    "fast is X-CLIP alone, accurate has V-JEPA 2 at full size, and paper is resnet152 + resnext101.",
+)
 @click.option(
     "--appearance",
     metavar="NAME",
-    help="resnet50, resnet101, resnet152, googlenet, vgg16, dinov2-small, timm:NAME or none.",
+    help="xclip-cube, resnet50, resnet101, resnet152, googlenet, vgg16, dinov2-small, timm:NAME or none.",
 )
-@click.option("--motion", metavar="NAME", help="xclip, resnext101, resnext101-64f, r2plus1d_18 or none.")
+@click.option(
+    "--motion",
+    metavar="NAME,...",
+    help="Any of xclip-8f, vjepa2-128, vjepa2-256, xclip, resnext101, resnext101-64f, r2plus1d_18; or none.",
+)
 @click.option("--appearance-weights", type=_PATH, help="A safetensors file or a PyTorch state dict.")
 @click.option("--motion-weights", type=_PATH, help="The same, for the motion backbone.")
 @click.option("--labels", type=_PATH, help="Extract only the videos or segments that these labels name.")
+@click.option("--crop", metavar="X,Y,W,H", help="Show the backbones only this part of the frame, in pixels.")
 @click.option("--fps", type=float, metavar="N", help="The rate at which a 3D backbone takes a clip's frames.")
 @_source_fps
 @_choice("--decoder", "pyav", "decord", help="decord is slower, and is checked against PyAV.")
@@ -192,6 +220,9 @@ def inspect(store: Path, verify: bool, as_json: bool) -> None:
     "--model", "racnn", "probe", "shortcut", "basic", "bilstm", "spatial", help="RACNN, or an ablation of it."
 )
 @click.option("--shortcut/--no-shortcut", default=True, help="The default recipe's linear shortcut.")
+@click.option(
+    "--folds", type=click.IntRange(min=2), metavar="K", help="Cross-validate, scoring each video once."
+)
 @_sequences
 @_one_run
 def train_seq(**options: Any) -> None:
@@ -204,12 +235,7 @@ def train_seq(**options: Any) -> None:
 @main.command()
 @click.argument("videos", type=_PATH)
 @_choice("--model", "addnet", "resnet3d50", help="ADD-Net, or the baseline of its paper.")
-@click.option(
-    "--growth", type=click.Choice([12, 24, 32]), help="32 from ImageNet, else 24. 12 and 24 mean --init none."
-)
-@_choice(
-    "--init", "imagenet", "none", default=False, help="imagenet, unless --growth or --recipe rules it out."
-)
+@_networks
 @_choice(
     "--attention",
     "series",
@@ -233,13 +259,17 @@ def train_addnet(**options: Any) -> None:
 
 
 @main.command()
-@click.argument("store", type=_PATH)
+@click.argument("store", metavar="STORE|VIDEOS", type=_PATH)
 @click.option("--splits", default="1", metavar="N,N,...", help="The splits to run over.")
 @click.option("--seeds", type=_COUNT, default=3, help="How many seeds to run over.")
 @_sequences
+@_networks
+@click.option("--size", type=_COUNT, metavar="PIXELS", help="The side of ADD-Net's clips: 224 by default.")
+@_source_fps
+@_workers
 @_training
 def ablate(splits: str, **options: Any) -> None:
-    """Fill in the RACNN paper's Tables 2 and 3 from STORE."""
+    """Fill in the RACNN paper's tables from STORE, or ADD-Net's attention table from VIDEOS."""
     from actrec.report.tables import markdown
 
     result = actrec.ablate(splits=[_COUNT(number) for number in splits.replace(",", " ").split()], **options)

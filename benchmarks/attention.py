@@ -17,15 +17,14 @@ from actrec.densenet3d.cropping import CLIP_FRAMES, scoring_crops
 from actrec.densenet3d.network import ClipConfig
 from actrec.inference.classifier import Classifier
 from actrec.inference.explanation import explanation
-from actrec.video import STEPS
 
 
-def shown_boxes(classifier: Classifier, boxes: np.ndarray, clip: int | None) -> np.ndarray:
+def shown_boxes(classifier: Classifier, boxes: np.ndarray, clip: int | None, steps: int) -> np.ndarray:
     """The figure's box in each frame of an explanation, as fractions of that frame."""
     config, count = classifier.plan.config, len(boxes)
     if not isinstance(config, ClipConfig) or clip is None:
-        return boxes[((np.arange(STEPS) + 0.5) * count / STEPS).astype(int)] / SIZE
-    crop = scoring_crops(config.zoom, SCORING_CLIPS)[clip]
+        return boxes[((np.arange(steps) + 0.5) * count / steps).astype(int)] / SIZE
+    crop = scoring_crops(config.zoom, SCORING_CLIPS, covers_frame=config.covers_frame)[clip]
     first = round(crop.start * (count - CLIP_FRAMES))
     return (boxes[first : first + CLIP_FRAMES] / SIZE - 0.5) * crop.zoom + 0.5
 
@@ -36,7 +35,7 @@ def hit_rates(classifier: Classifier, demo: Path, attention: bool) -> np.ndarray
     for name in classifier.plan.test:
         found = explanation(classifier, demo / "videos" / name, attention=attention)
         maps = found.spatial
-        left, top, right, bottom = shown_boxes(classifier, np.array(boxes[name]), found.clip).T[
+        left, top, right, bottom = shown_boxes(classifier, np.array(boxes[name]), found.clip, len(maps)).T[
             ..., None, None
         ]
         centres = (np.arange(maps.shape[1]) + 0.5) / maps.shape[1]

@@ -23,7 +23,7 @@ from benchmarks.checkpoints import write_checkpoint
 from benchmarks.compare import measure
 from benchmarks.inputs import write_videos
 
-_HUB_MODELS = "resnet50", "xclip", "dinov2-small"
+_HUB_MODELS = "resnet50", "xclip", "vjepa2", "dinov2-small"
 report = partial(growth.report, memory=False)  # A child's peak starts at that of this large process.
 
 
@@ -38,8 +38,8 @@ def backbones(work: Path) -> None:
     """The networks alone, on two videos at a time: the quicker of two passes."""
     write_videos(work, "1")
     for name, backbone in BACKBONES.items():
-        weights = None if name in _HUB_MODELS else write_checkpoint(name, work)
-        encoder, view = Encoder(backbone, weights, choose_hardware()), backbone.view
+        weights = None if name.startswith(_HUB_MODELS) else write_checkpoint(name, work)
+        encoder, view = Encoder([backbone], weights, choose_hardware()), backbone.view
         loading = seconds(partial(load_networks, [encoder]))
         videos = [sample_views(next(work.rglob("*.avi")), [view]).frames[view]] * 2
         each = min(seconds(partial(encoder, videos)) for _ in range(2)) / len(videos)

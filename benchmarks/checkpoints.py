@@ -6,6 +6,7 @@ Their features mean nothing, but they take the same time to compute.
 import math
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 from torchvision import models
 
 from actrec.extract.backbones.resnets import ResNeXt101
+from actrec.extract.backbones.vjepa2 import VJepa2
 from actrec.extract.backbones.xclip import XClip
 from actrec.pretrained.weights import Checkpoint
 
@@ -62,8 +64,8 @@ def write_checkpoint(name: str, folder: Path) -> Path:
         path = folder / "resnext-101-kinetics.pth"
         torch.save({"arch": "resnext-101", "state_dict": state}, path, _use_new_zipfile_serialization=False)
         return path
-    if name == "xclip":
-        save_file(generated_state(asked_shapes(XClip)), path := folder / "xclip.safetensors")
+    if build := {"xclip": XClip, "vjepa2": partial(VJepa2, frames=8, size=128)}.get(name):
+        save_file(generated_state(asked_shapes(build)), path := folder / f"{name}.safetensors")
         return path
     with torch.device("meta"):
         if name == "googlenet":
@@ -82,5 +84,5 @@ def write_paper_checkpoints(folder: Path) -> tuple[Path, Path]:
     return write_checkpoint("resnet152", folder), write_checkpoint("resnext101", folder)
 
 
-def write_fast_checkpoints(folder: Path) -> tuple[Path, Path]:
-    return write_checkpoint("resnet50", folder), write_checkpoint("xclip", folder)
+def write_default_checkpoints(folder: Path) -> tuple[Path, Path]:
+    return write_checkpoint("xclip", folder), write_checkpoint("vjepa2", folder)

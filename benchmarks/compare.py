@@ -99,15 +99,15 @@ def extract_paper(videos: Path, work: Path) -> Speed:
     )
 
 
-def extract_fast(videos: Path, work: Path) -> Speed:
+def extract_default(videos: Path, work: Path) -> Speed:
     measure("-m", "benchmarks.inputs", "downloads", work)
     return extract(videos, work)
 
 
-def extract_fast_generated(videos: Path, work: Path) -> Speed:
-    measure("-m", "benchmarks.inputs", "fast-checkpoints", work)
-    weights = "--appearance-weights", work / "resnet50.safetensors"
-    return extract(videos, work, *weights, "--motion-weights", work / "xclip.safetensors")
+def extract_default_generated(videos: Path, work: Path) -> Speed:
+    measure("-m", "benchmarks.inputs", "default-checkpoints", work)
+    weights = "--appearance-weights", work / "xclip.safetensors"
+    return extract(videos, work, *weights, "--motion-weights", work / "vjepa2.safetensors")
 
 
 def second_epoch(command: str, data: Path, work: Path, *options: object) -> Speed:
@@ -141,7 +141,7 @@ def train_addnet(videos: Path, work: Path) -> Speed:
 
 _JOBS: dict[str, tuple[str, Callable[[Path, Path], Speed]]] = {
     "extract-paper": ("extract", extract_paper),
-    "extract-fast": ("extract", extract_fast),
+    "extract-default": ("extract", extract_default),
     "train-seq": ("train-seq", train_seq),
     "train-addnet": ("train-addnet", train_addnet),
 }
@@ -151,10 +151,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"{', '.join(_JOBS)}; all by default")
     parser.add_argument("--videos", type=Path, help="a folder of at least 52 videos")
-    parser.add_argument("--generated-weights", action="store_true", help="download none for extract-fast")
+    parser.add_argument("--generated-weights", action="store_true", help="download none for extract-default")
     arguments = parser.parse_args()
     if arguments.generated_weights:
-        _JOBS["extract-fast"] = "extract", extract_fast_generated
+        _JOBS["extract-default"] = "extract", extract_default_generated
     if unknown := set(arguments.jobs) - _JOBS.keys():
         parser.error(f"there is no job {min(unknown)}")
     with tempfile.TemporaryDirectory() as folder:

@@ -9,7 +9,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from actrec.extract.backbones.catalogue import BACKBONES, PRESETS
+from actrec.extract.backbones.catalogue import BACKBONES, preset_backbones
 from actrec.extract.encoder import Encoder
 from actrec.features import THUMBNAIL_SIZE, Facts, Source, StoreWriter
 from actrec.pretrained.downloads import fetch
@@ -17,7 +17,7 @@ from actrec.runtime.hardware import choose_hardware
 from actrec.runtime.process_group import ProcessGroup
 from actrec.video import RULES, Video
 from actrec.video.inventory import identify
-from benchmarks.checkpoints import write_fast_checkpoints, write_paper_checkpoints
+from benchmarks.checkpoints import write_default_checkpoints, write_paper_checkpoints
 
 
 def write_videos(folder: Path, count: str = "250") -> None:
@@ -90,7 +90,7 @@ def write_finished(folder: Path, count: str) -> None:
     for name, path in paths.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(name)
-    specs = [Encoder(BACKBONES[name], None, choose_hardware()).spec for name in PRESETS["fast"].values()]
+    specs = [Encoder([backbone], None, choose_hardware()).specs[0] for backbone in preset_backbones()]
     writer = StoreWriter(folder / "store", ProcessGroup())
     writer.begin(
         identify({name: Video(path) for name, path in paths.items()}, ranks=ProcessGroup())[0], specs
@@ -105,8 +105,8 @@ def write_finished(folder: Path, count: str) -> None:
 
 def download_weights(_: Path) -> None:
     """The default preset's real ones, so that no timing holds a download."""
-    for name in PRESETS["fast"].values():
-        fetch(str(BACKBONES[name].source), "leave out the job extract-fast")
+    for backbone in preset_backbones():
+        fetch(str(backbone.source), "give --generated-weights")
 
 
 if __name__ == "__main__":
@@ -117,6 +117,6 @@ if __name__ == "__main__":
         "store": write_store,
         "rows": write_rows,
         "checkpoints": write_paper_checkpoints,
-        "fast-checkpoints": write_fast_checkpoints,
+        "default-checkpoints": write_default_checkpoints,
     }
     writers[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

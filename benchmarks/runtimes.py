@@ -66,15 +66,13 @@ def open_vino(encoder: Encoder, chunk: Tensor, work: Path) -> Runner:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument(
-        "names", nargs="*", default=[n for preset in PRESETS.values() for n in preset.values()]
-    )
+    parser.add_argument("names", nargs="*", default=["resnet50", "xclip", *PRESETS["paper"].values()])
     names = parser.parse_args().names
     with tempfile.TemporaryDirectory() as folder, reusing_memory():
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
         weights = dict(zip(PRESETS["paper"].values(), write_paper_checkpoints(Path(folder)), strict=True))
         for backbone in map(BACKBONES.__getitem__, names):
-            encoder = Encoder(backbone, weights.get(backbone.name), choose_hardware("cpu"))
+            encoder = Encoder([backbone], weights.get(backbone.name), choose_hardware("cpu"))
             pixels = calibration_pixels(backbone.view)
             chunk = encoder.inputs(torch.from_numpy(pixels[np.arange(backbone.cpu_steps) % len(pixels)]))
             exact, chunks = encoder.plain_network()(chunk), [chunk] * (_VIDEOS * STEPS // len(chunk))

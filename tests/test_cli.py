@@ -15,7 +15,8 @@ import actrec
 from actrec import demo
 from actrec.datasets.synthetic import figure, scenes
 from actrec.datasets.synthetic.scenes import REVERSED_PAIRS
-from tests.tiny import call, colour_video, colour_videos, flags, register, shrink, spec_of, write_store
+from actrec.extract.backbones.catalogue import PRESETS
+from tests.tiny import call, colour_video, colour_videos, flags, register, spec_of, write_store
 
 
 @pytest.fixture(scope="module")
@@ -192,10 +193,10 @@ def test_help_does_not_import_torch():
 def test_the_demo_runs_on_the_real_backbones(tmp_path, monkeypatch):
     monkeypatch.setattr(scenes, "_MOVEMENTS", [figure.stand_up])
     monkeypatch.setattr(demo, "train_seq", partial(actrec.train_seq, epochs=2))
-    shrink(monkeypatch, "resnet50")
+    monkeypatch.setitem(PRESETS, "balanced", PRESETS["fast"])  # `test_rooms` runs V-JEPA 2.
     output = call("demo", "--out", tmp_path, "--clips", 5).stdout.splitlines()
     plan = json.loads((tmp_path / "run/run.json").read_text())
-    assert [stream["name"] for stream in plan["streams"]] == ["resnet50", "xclip"]
+    assert [stream["name"] for stream in plan["streams"]] == ["xclip-cube", "xclip-8f"]
     assert f"on {len(plan['test'])} videos" in output[1] and min(plan["test"]) in output[-1]
     first, second = REVERSED_PAIRS[0]
     twins = {name.replace(first, second) for name in plan["test"] if name.startswith(first)}

@@ -6,13 +6,12 @@ import torch
 
 import actrec
 from actrec.extract.backbones.catalogue import BACKBONES
-from actrec.extract.encoder import Encoder
 from actrec.runtime.hardware import choose_hardware
 from actrec.training.gradients import Gradients
 from actrec.training.stored import StoredVideos
 from actrec.video import Frames
 from benchmarks.checkpoints import write_paper_checkpoints
-from tests.tiny import cosine, ramp_store
+from tests.tiny import OneStream, cosine, ramp_store
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -69,6 +68,6 @@ def test_the_paper_presets_features_are_the_cpus(tmp_path):
         view = BACKBONES[name].view
         pixels = rng.integers(0, 256, (32, view.size, view.size, 3), np.uint8)
         frames = Frames(pixels=pixels, index=np.arange(16)[:, None] + np.arange(view.clip_length))
-        expected = Encoder(BACKBONES[name], weights, choose_hardware("cpu", "fp32"))([frames])
-        found = Encoder(BACKBONES[name], weights, choose_hardware("cuda"))([frames] * 3)
+        expected = OneStream(BACKBONES[name], weights, choose_hardware("cpu", "fp32"))([frames])
+        found = OneStream(BACKBONES[name], weights, choose_hardware("cuda"))([frames] * 3)
         assert min(cosine(row, expected) for row in found) > 0.995

@@ -13,6 +13,7 @@ from torch import nn
 from actrec.cli import main
 from actrec.extract.backbones.backbone import Backbone
 from actrec.extract.backbones.catalogue import BACKBONES
+from actrec.extract.encoder import Encoder
 from actrec.features import FeatureStore, Source, Spec, StoreWriter
 from actrec.pretrained.weights import build_with
 from actrec.runtime.process_group import ProcessGroup
@@ -31,6 +32,15 @@ class Cubes(nn.Sequential):
 
 def clips():
     return nn.Sequential(nn.Conv3d(3, 6, (4, 3, 3), dilation=(1, 13, 13), stride=2), nn.Flatten())
+
+
+class OneStream(Encoder):
+    def __init__(self, backbone, weights, hardware):
+        super().__init__([backbone], weights, hardware)
+        (self.spec,) = self.specs
+
+    def __call__(self, videos):
+        return super().__call__(videos)[self.spec]
 
 
 def register(monkeypatch, folder):

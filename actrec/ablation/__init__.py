@@ -1,1 +1,1 @@
-"""The RACNN paper's tables from one store, with their uncertainty."""
+"""The papers' tables, from one store or one folder of videos, with their uncertainty."""

@@ -1,58 +1,43 @@
-"""Which models an ablation trains on which streams, and which of them it compares."""
+"""The cells of an ablation's tables, and which of them are compared."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Literal
-
-from actrec.seqmodels.models import ModelName
-
-type Row = ModelName | Literal["racnn+shortcut"]
-
-_PAPERS_ROWS: tuple[Row, ...] = "basic", "bilstm", "spatial", "racnn"
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
 class Cell:
-    """A recurrent `model` has the shortcut only where its name says so. Streams go by name, or "none"."""
+    """A model on some streams, which go by their flags' values. ADD-Net has none."""
 
-    model: Row
-    appearance: str
-    motion: str
+    model: str
+    appearance: str = "none"
+    motion: str = "none"
 
     @property
     def stream_names(self) -> list[str]:
-        return [name for name in (self.appearance, self.motion) if name != "none"]
+        return [name for name in (self.appearance, *self.motion.split(",")) if name != "none"]
 
     @property
     def streams(self) -> str:
-        return " + ".join(self.stream_names)
+        return " + ".join(self.stream_names) or "video"
 
     @property
     def trained_as(self) -> Cell:
         """Without a cube there are no regions to attend over, which makes `spatial` the same as `bilstm`."""
-        return replace(self, model="bilstm") if (self.model, self.appearance) == ("spatial", "none") else self
-
-    @property
-    def network(self) -> ModelName:
-        return "racnn" if self.model == "racnn+shortcut" else self.model
-
-    @property
-    def shortcut(self) -> bool:
-        return self.model not in _PAPERS_ROWS
-
-    def run_name(self, recipe: str, seed: int) -> str:
-        """Named after the flags that `train-seq` needs, so a bare `racnn` is that of the recipe."""
-        flag = "" if recipe == "paper" or self.shortcut else "-no-shortcut"
-        return f"{self.network}{flag}-seed{seed}"
+        return (
+            Cell("bilstm", "none", self.motion)
+            if (self.model, self.appearance) == ("spatial", "none")
+            else self
+        )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Grid:
-    """`components` holds the paper's Table 3, a list of models for each input. `encoders` is its Table 2."""
+    """`components` is the main table, a list of models for each input. `encoders` is RACNN's Table 2."""
 
+    title: str
     components: list[list[Cell]]
-    encoders: list[Cell]
+    steps: list[tuple[str, str]]
+    """The models to compare within a column."""
+    encoders: list[Cell] = field(default_factory=list)
 
     @property
     def cells(self) -> list[Cell]:
@@ -60,25 +45,12 @@ class Grid:
 
     @property
     def pairs(self) -> list[tuple[Cell, Cell]]:
-        """Each step of Table 3, then what earns the score, and each encoder against the first."""
-        steps: list[tuple[Row, Row]] = [*pairwise(("probe", *_PAPERS_ROWS)), ("probe", "racnn")]
-        steps += [("probe", "shortcut"), *((row, "racnn+shortcut") for row in ("shortcut", "racnn", "probe"))]
+        """Each step in each column, and each encoder against the first."""
         pairs = [
             (rows[before], rows[after])
             for rows in ({cell.model: cell for cell in column} for column in self.components)
-            for before, after in steps
-            if after in rows
+            for before, after in self.steps
+            if before in rows and after in rows
         ]
         pairs += [(self.encoders[0], other) for other in self.encoders[1:]]
         return [(before, after) for before, after in pairs if before.trained_as != after.trained_as]
-
-
-def make_grid(appearance: str, motion: str, other_cubes: Sequence[str], recipe: str) -> Grid:
-    rows: list[Row] = ["probe", *_PAPERS_ROWS, "shortcut"]
-    if recipe != "paper":  # That recipe adds no shortcut to a recurrent model.
-        rows.append("racnn+shortcut")
-    inputs = dict.fromkeys([(appearance, "none"), ("none", motion), (appearance, motion)])
-    return Grid(
-        components=[[Cell(row, *pair) for row in rows] for pair in inputs if pair != ("none", "none")],
-        encoders=[Cell("racnn", name, "none") for name in (appearance, *other_cubes) if name != "none"],
-    )

@@ -1,26 +1,27 @@
 """`actrec ablate`: train every cell of the grid, as ordinary runs that resume."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import psutil
 
-from actrec.ablation.grid import Cell, make_grid
+from actrec.ablation.addnet import AddnetStudy
+from actrec.ablation.grid import Cell
+from actrec.ablation.racnn import RacnnStudy
 from actrec.ablation.results import Ablation, summarise
 from actrec.datasets import Example, Labels, Split, cluster_numbers, make_split
+from actrec.densenet3d.network import Init
 from actrec.errors import ActrecError
-from actrec.features import FeatureStore, Stream
+from actrec.features import has_streams, is_store
 from actrec.files import is_record, require_empty, write_record
 from actrec.report.text import split_caveats
-from actrec.runtime.hardware import choose_hardware
+from actrec.runtime.hardware import Hardware, choose_hardware
 from actrec.runtime.progress import log
-from actrec.seqmodels.job import train_on_store
 from actrec.training.job import TrainingJob, TrainOptions
 from actrec.training.metrics import ENOUGH_GROUPS
 from actrec.training.runs import Run
-from actrec.training.stored import choose_streams, videos_in_store
+from actrec.video import DecodePool
 
 _MARKER = "ablation.json"
 
@@ -38,17 +39,24 @@ def ablate(
     epochs: int | None = None,
     lr: float | None = None,
     hidden: int | None = None,
+    growth: int | None = None,
+    init: Init | None = None,
+    size: int | None = None,
     batch_size: int | None = None,
     allow_missing: bool = False,
+    source_fps: float | None = None,
     test: bool = True,
     device: str = "auto",
     precision: str = "auto",
+    workers: int | None = None,
 ) -> Ablation:
-    """Fill in the RACNN paper's Tables 2 and 3 in the folder `out`. More seeds or splits add to it."""
-    out, features, splits = Path(out), FeatureStore(store), sorted(set(splits))
+    """Fill in a paper's tables in the folder `out`. More seeds or splits add to it.
+
+    A store gives RACNN's, and a folder of videos in its place gives ADD-Net's.
+    """
+    data, out, splits = Path(store), Path(out), sorted(set(splits))
     # A user's own settings could have the record's name and keys, but not an ablation's runs beside them.
-    ours = is_record(out / _MARKER, ["splits", "seeds"]) and any(out.glob("runs/split*/"))
-    if not ours:
+    if not (is_record(out / _MARKER, ["splits", "seeds"]) and any(out.glob("runs/split*/"))):
         require_empty(out, "ablation")
     if seeds < 1 or not splits:
         raise ActrecError(f"There are {seeds} seeds and {len(splits)} splits. Give at least one of each.")
@@ -58,40 +66,66 @@ def ablate(
         )
     hardware = choose_hardware(device, precision, shared=True)
     options = TrainOptions(recipe=recipe, epochs=epochs, lr=lr, batch_size=batch_size, test=test)
-    names = {features.stream(name): name for name in features.streams}
-    chosen = choose_streams(features, appearance, motion)
-    # Cells are only comparable on the same videos, so every run gets these.
-    videos = videos_in_store(features, chosen, Labels(labels, allow_missing))
-    others = [stream for stream in names if stream.spec.kind == "appearance" and stream not in chosen]
-    whole = [stream for stream in others if stream.rows.keys() >= set(videos.content_hashes.values())]
-    kinds = {stream.spec.kind: names[stream] for stream in chosen}
-    grid = make_grid(
-        kinds.get("appearance", "none"), kinds.get("motion", "none"), [names[s] for s in whole], recipe
-    )
+    given = Labels(labels, allow_missing)
+    if is_store(data) or has_streams(data):
+        _refuse("a store", growth=growth, init=init, size=size, source_fps=source_fps, workers=workers)
+        study = RacnnStudy(data, given, recipe, appearance=appearance, motion=motion, hidden=hidden)
+        return _run(study, out, splits, seeds, options, hardware)
+    _refuse("no store", appearance=appearance, motion=motion, hidden=hidden)
+    with DecodePool(hardware.decode_workers(workers)) as pool:
+        clips = AddnetStudy(
+            data,
+            given,
+            recipe,
+            splits,
+            pool,
+            hardware,
+            growth=growth,
+            init=init,
+            size=size,
+            source_fps=source_fps,
+        )
+        return _run(clips, out, splits, seeds, options, hardware)
+
+
+def _refuse(what: str, **flags: object) -> None:
+    if names := [f"--{name.replace('_', '-')}" for name, value in flags.items() if value is not None]:
+        raise ActrecError(
+            f"This is {what}, so it has no use for {', '.join(names)}. "
+            "Give a store for RACNN's tables, or a folder of videos for ADD-Net's."
+        )
+
+
+def _run(
+    study: RacnnStudy | AddnetStudy,
+    out: Path,
+    splits: list[int],
+    seeds: int,
+    options: TrainOptions,
+    hardware: Hardware,
+) -> Ablation:
+    """Cells are only comparable on the same videos, so every run gets the study's."""
+    grid, videos, recipe, test = study.grid, study.videos, options.recipe, options.test
     cells = list(dict.fromkeys(cell.trained_as for cell in grid.cells))
     parts = {number: make_split(videos, number) for number in splits}
     scored = {number: _scored(split, test) for number, split in parts.items()}
-    _keep_in_memory(chosen + whole)
     # The paper's recipe trains on fewer videos under --no-test, which makes other runs.
     suffix = "-no-test" if recipe == "paper" and not test else ""
     folders = {number: out / "runs" / f"split{number}{suffix}" for number in splits}
     record = {"splits": splits, "seeds": seeds}
-    if not ours:
+    if not (out / _MARKER).exists():
         write_record(out / _MARKER, record)
         folders[splits[0]].mkdir(parents=True, exist_ok=True)
 
     at_chance: set[str] = set()
     caveats: dict[str, None] = {}
 
-    def job_for(cell: Cell, split: int, seed: int) -> TrainingJob:
-        streams = [features.stream(name) for name in cell.stream_names]
-        run = Run(folders[split] / "+".join(s.spec.key for s in streams) / cell.run_name(recipe, seed))
-        own = TrainOptions(recipe=recipe, test=test) if cell.model == "probe" else options
-        return TrainingJob(run, videos, replace(own, split=split, seed=seed), hardware, streams)
+    def run_of(cell: Cell, split: int, seed: int) -> Run:
+        return Run(folders[split] / f"{study.folder(cell)}-seed{seed}")
 
     def answers(cell: Cell, split: int, seed: int) -> list[float]:
-        width = None if cell.model in ("probe", "shortcut") else hidden
-        metrics = train_on_store(job_for(cell, split, seed), cell.network, cell.shortcut, width)
+        own = replace(options, split=split, seed=seed)
+        metrics = study.train(cell, TrainingJob(run_of(cell, split, seed), videos, own, hardware))
         caveats.update(dict.fromkeys(split_caveats(metrics)))
         scores = metrics.test if test else metrics.val
         if scores and scores.near_chance:
@@ -102,7 +136,7 @@ def ablate(
     repeats = {cell: range(1 if cell.model == "probe" else seeds) for cell in cells}  # It has no randomness.
     jobs = [(cell, split, seed) for cell in cells for seed in repeats[cell] for split in splits]
     # Runs that are there go first. If one was trained otherwise, it is refused before any other is begun.
-    jobs.sort(key=lambda job: _stages_left(job_for(*job).run))
+    jobs.sort(key=lambda job: _stages_left(run_of(*job)))
     answered = {}
     for number, job in enumerate(jobs, 1):
         log.info("Run %d of %d", number, len(jobs))
@@ -115,19 +149,17 @@ def ablate(
     method = (
         f"Top-1 in percent on {len(groups)} {'test' if test else 'validation'} videos of "
         f"{len(parts[splits[0]].classes)} classes. Splits: {', '.join(map(str, splits))}. Seeds: {seeds}. "
-        f"Recipe: {recipe}. Only rows that name the shortcut have it. "
+        f"Recipe: {recipe}. "
         "The 95% intervals cover the choice of groups of related videos and, with several, of seeds. "
         "Differences are paired by video, and their p-values are adjusted by Holm's method."
     )
     if missing := {name for split in parts.values() for name in split.missing}:
         method += f" {len(missing)} videos were missing or unreadable."
-    if partial := [names[stream] for stream in others if stream not in whole]:
-        method += f" Left out until `actrec extract --appearance NAME` completes them: {', '.join(partial)}."
     if at_chance:
         method += f" Within noise of chance in some run: {'; '.join(sorted(at_chance))}."
     if len(set(groups)) < ENOUGH_GROUPS:
         method += f" The videos are of {len(set(groups))} groups, too few to trust the intervals."
-    result = summarise(grid, right, groups, " ".join([method, *caveats]))
+    result = summarise(grid, right, groups, " ".join([method, *study.notes, *caveats]))
     result.write(out)
     write_record(out / _MARKER, record)
     return result
@@ -142,11 +174,3 @@ def _scored(split: Split, test: bool) -> Sequence[Example]:
     if not (examples := split.test if test else split.val):
         raise ActrecError("There are too few groups to hold any out, so nothing can be compared. Add videos.")
     return examples
-
-
-def _keep_in_memory(streams: Iterable[Stream]) -> None:
-    room = psutil.virtual_memory().available / 2
-    for stream in streams:
-        if (size := len(stream.rows) * stream.spec.row_bytes) < room:
-            stream.keep_in_memory()
-            room -= size

@@ -53,7 +53,7 @@ class Ablation:
             for c in self.comparisons
         ]
         tables = [
-            Table(title="Components (Table 3)", rows=components),
+            Table(title=self.grid.title, rows=components),
             Table(title="Appearance streams (Table 2)", rows=encoders),
             Table(title="Paired differences", rows=differences, text_columns=3),
         ]

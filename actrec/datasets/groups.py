@@ -2,9 +2,12 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 
+import numpy as np
+
+from actrec.datasets.looks import look_alikes, looks
 from actrec.errors import ActrecError
 from actrec.segments import file_hash
 
@@ -19,6 +22,7 @@ class Example:
     """A labelled video. Videos that share a group, a file's content or a set of near-copies are related.
 
     `copy_of` is the id that stands for the video's set of near-copies, and is empty where it has none.
+    `fingerprint` is only for a video whose group is unknown, which is held out with those that look like it.
     """
 
     id: str
@@ -26,6 +30,7 @@ class Example:
     group: str
     content_hash: str
     copy_of: str = ""
+    fingerprint: np.ndarray | None = field(default=None, compare=False, repr=False)
 
 
 class _Cluster:
@@ -35,6 +40,7 @@ class _Cluster:
         self.examples = examples
         self.counts = sorted(Counter(example.label for example in examples).items())
         first = min(example.id for example in examples)
+        self.by_looks = False
         self.rank = hashlib.sha256(first.encode(errors="surrogatepass")).digest()
 
 
@@ -50,12 +56,14 @@ def hold_out(
     barred = {example.id for example in apart_from}
     clusters = [
         cluster
-        for cluster in _clusters([*examples, *apart_from])
+        for cluster in _clusters([*examples, *apart_from], share, barred)
         if barred.isdisjoint(example.id for example in cluster.examples)
     ]
     uses: Counter[_Cluster] = Counter()
     for _ in range(turn):
-        taken = _take(sorted(clusters, key=uses.__getitem__), totals, share, (_NEARER, _FILL), spare=1)
+        fresh_first = sorted(clusters, key=uses.__getitem__)
+        taken = _take(fresh_first, totals, share, (_NEARER, _FILL), spare=1)
+        taken += _for_classes_left_out(fresh_first, taken, totals, share)
         uses.update(taken)
     held = _members(taken)
     held_ids = {example.id for example in held}
@@ -66,7 +74,7 @@ def group_folds(examples: Sequence[Example], folds: int) -> list[tuple[Example, 
     """Stratified folds of whole groups. None is empty, so there are fewer where groups are too few."""
     if folds < 2:
         raise ActrecError(f"Cannot cross-validate with {folds} folds. Ask for 2 or more.")
-    rest = sorted(_clusters(examples), key=lambda cluster: -len(cluster.examples))
+    rest = sorted(_clusters(examples, 1 / folds), key=lambda cluster: -len(cluster.examples))
     result = []
     for left in range(min(folds, len(rest)), 0, -1):
         totals = Counter(example.label for cluster in rest for example in cluster.examples)
@@ -91,12 +99,51 @@ def cluster_numbers(examples: Sequence[Example]) -> list[int]:
     return [numbers.setdefault(related[index], len(numbers)) for index in range(len(examples))]
 
 
-def _clusters(examples: Sequence[Example]) -> list[_Cluster]:
-    """The clusters, in an order that looks random and depends only on the ids."""
-    members = defaultdict(list)
-    for number, example in zip(cluster_numbers(examples), examples, strict=True):
-        members[number].append(example)
-    return sorted(map(_Cluster, members.values()), key=lambda cluster: cluster.rank)
+def _clusters(examples: Sequence[Example], share: float, barred: Collection[str] = ()) -> list[_Cluster]:
+    """In an order that looks random and depends only on the ids. Look-alikes suit a part of this `share`."""
+    related = _gathered(cluster_numbers(examples), ([example] for example in examples))
+    clusters, ungrouped, prints = [], [], []
+    for cluster in related:
+        own = [
+            e.fingerprint[2::4] for e in cluster.examples if e.fingerprint is not None and e.id not in barred
+        ]
+        if len(own) == len(cluster.examples):
+            ungrouped.append(cluster)
+            prints += own
+        else:
+            clusters.append(cluster)
+    if ungrouped:
+        sizes = np.array([len(cluster.examples) for cluster in ungrouped])
+        means = np.add.reduceat(looks(prints), sizes.cumsum() - sizes) / sizes[:, None].astype(np.float32)
+        commonest = [max(cluster.counts, key=lambda count: count[1])[0] for cluster in ungrouped]
+        for cluster in _gathered(look_alikes(means, commonest, share), (c.examples for c in ungrouped)):
+            cluster.by_looks = True
+            clusters.append(cluster)
+    return sorted(clusters, key=lambda cluster: cluster.rank)
+
+
+def _gathered(numbers: Iterable[int], parts: Iterable[list[Example]]) -> list[_Cluster]:
+    members = defaultdict[int, list[Example]](list)
+    for number, part in zip(numbers, parts, strict=True):
+        members[number] += part
+    return [*map(_Cluster, members.values())]
+
+
+def _for_classes_left_out(
+    clusters: list[_Cluster], taken: list[_Cluster], totals: Counter[str], share: float
+) -> list[_Cluster]:
+    """A class filmed in two or three places has no set of look-alikes as small as its share. It gives one."""
+    held, more = Counter(example.label for cluster in taken for example in cluster.examples), []
+    for cluster in clusters:
+        needed = any(not held[label] and totals[label] * share >= 1 for label, _ in cluster.counts)
+        if (
+            cluster.by_looks
+            and needed
+            and all(held[label] + n <= 0.6 * totals[label] for label, n in cluster.counts)
+        ):
+            more.append(cluster)
+            held.update(dict(cluster.counts))
+    return more
 
 
 def _take(

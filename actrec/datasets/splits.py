@@ -1,11 +1,11 @@
 """From video ids and a source of labels to training, validation and test parts."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from actrec.datasets.copies.identity import Fingerprint, copy_sets
-from actrec.datasets.groups import Example, hold_out
+from actrec.datasets.groups import Example, group_folds, hold_out
 from actrec.datasets.labels import Labels
 from actrec.datasets.listing import Entry, Listing, Side, first_few
 from actrec.datasets.names import VideoFinder, source_of
@@ -53,6 +53,7 @@ class Split:
     `missing` holds the listed names without a usable video. `duplicates_across` counts the test videos with
     a byte copy or near-copy in `train` or `val`, and `shared_groups_across` the groups that `test` shares
     with them. Both are 0 unless the labels give the split. `notes` tell the user how the labels were read.
+    Each of the `folds` is a split of the training videos, whose test part is that fold.
     """
 
     classes: tuple[str, ...]
@@ -63,26 +64,63 @@ class Split:
     duplicates_across: int
     val_is_given: bool
     shared_groups_across: int = 0
+    folds: tuple[Split, ...] = ()
     notes: tuple[str, ...] = field(default=(), compare=False)
 
 
-def make_split(videos: VideoSet, split: int = 1, *, validate: bool = True) -> Split:
-    """Hold out whole groups for each part that the labels lack.
+def make_split(
+    videos: VideoSet,
+    split: int = 1,
+    *,
+    validate: bool = True,
+    folds: int | None = None,
+    cut_test: bool = True,
+) -> Split:
+    """Hold out whole groups, or else whole sets of look-alikes, for each part that the labels lack.
 
-    Without `validate`, no validation part is cut, though one that the labels give stays.
+    Without `validate` or `cut_test`, that part is not cut, though one that the labels give stays.
     """
     listing = videos.labels.listing(videos.content_hashes, split)
     found, missing = _locate(videos, listing.entries)
     copies = _copy_sets(found, videos.copies)
     train, val, test = (_examples(videos, found, copies, side) for side in ("train", "val", "test"))
     classes = _classes(listing, train, val + test)
-    if not listing.fixes_test:
+    cut_test, cut_val = cut_test and not listing.fixes_test, validate and not listing.gives("val")
+
+    def split_of(train: tuple[Example, ...], test: tuple[Example, ...]) -> Split:
+        train, held = hold_out(train, VAL_SHARE) if cut_val else (train, val)
+        duplicates, shared = _overlap(train + held, test)
+        return Split(classes, train, held, test, missing, duplicates, listing.gives("val"), shared)
+
+    if cut_test:
         train, test = hold_out(train, TEST_SHARE, split, apart_from=val)
-    if validate and not listing.gives("val"):
-        train, val = hold_out(train, VAL_SHARE)
-    duplicates, shared = _overlap(train + val, test)
-    notes = (*videos.notes, *listing.notes, *_split_notes(listing, train, val, test))
-    return Split(classes, train, val, test, missing, duplicates, listing.gives("val"), shared, notes)
+    whole, each = split_of(train, test), _folds(train, folds) if folds is not None else []
+    cut = {"test part": cut_test and test, "validation part": cut_val and whole.val, "folds": each}
+    notes = (
+        *videos.notes,
+        *listing.notes,
+        *_how_cut(
+            [part for part, is_cut in cut.items() if is_cut], train + test if cut_test else train, found
+        ),
+        *_split_notes(listing, whole, cut_test),
+    )
+    if folds and len(each) < folds:
+        notes += (f"There are {len(each)} folds and not {folds}, as no more can be kept apart.",)
+    return replace(whole, notes=notes, folds=tuple(split_of(*pair) for pair in each))
+
+
+def _folds(
+    examples: tuple[Example, ...], count: int
+) -> list[tuple[tuple[Example, ...], tuple[Example, ...]]]:
+    """For each fold, the other examples and its own."""
+    folds = group_folds(examples, count)
+    pairs = [(tuple(sorted(set(examples) - set(fold), key=lambda e: e.id)), fold) for fold in folds]
+    if any(len({example.label for example in rest}) < 2 for rest, _ in pairs):
+        raise ActrecError(
+            "There are too few groups to cross-validate: one fold would leave fewer than two classes to "
+            "train on. Add videos of other groups or places, or leave out --folds."
+        )
+    return pairs
 
 
 def labelled_examples(videos: VideoSet, split: int = 1) -> Labelled:
@@ -154,6 +192,7 @@ def _copy_sets(ids: Collection[str], copies: Mapping[str, str]) -> dict[str, str
 def _examples(
     videos: VideoSet, found: dict[str, Entry], copies: Mapping[str, str], side: Side | None = None
 ) -> tuple[Example, ...]:
+    known = videos.fingerprints
     return tuple(
         Example(
             id_,
@@ -161,20 +200,35 @@ def _examples(
             entry.group or source_of(id_) or recording_of(id_),
             videos.content_hashes[id_],
             copies.get(id_, ""),
+            None if entry.group or source_of(id_) or id_ not in known else known[id_].pictures,
         )
         for id_, entry in sorted(found.items())
         if side in (None, entry.side)
     )
 
 
-def _split_notes(
-    listing: Listing, train: Collection[Example], val: Collection[Example], test: Collection[Example]
-) -> Iterator[str]:
+def _how_cut(parts: list[str], examples: Iterable[Example], found: Mapping[str, Entry]) -> Iterator[str]:
+    def unit(example: Example) -> str:
+        if found[example.id].group:
+            return "the labels' groups"
+        if source_of(example.id):
+            return "the source videos that the file names give"
+        if example.fingerprint is not None:
+            return "sets of clips that look alike, as the labels give no groups"
+        return "recordings" if span_of(example.id) else "single videos, as they have no groups or thumbnails"
+
+    if parts:
+        units = sorted(set(map(unit, examples)))
+        yield f"actrec cut the {' and the '.join(parts)} by {'; and by '.join(units)}."
+
+
+def _split_notes(listing: Listing, parts: Split, cut_test: bool) -> Iterator[str]:
+    train, val, test = parts.train, parts.val, parts.test
     if listing.fixes_test and not listing.gives("test"):
         yield "The labels call every video 'train', so none is taken for testing."
-    elif not listing.fixes_test and not test:
+    elif cut_test and not test:
         yield "No video is tested: holding out any whole group would leave a class with nothing to train on."
-    elif not listing.fixes_test and listing.names_sides:
+    elif cut_test and listing.names_sides:
         yield f"The labels give no test part, so {len(test)} of their training videos are held out as one."
     duplicates, shared = _overlap(train, val)
     if duplicates or shared:

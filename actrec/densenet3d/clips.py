@@ -38,7 +38,7 @@ class ClipVideos:
             (
                 self.videos[self.ids[row]],
                 size,
-                scoring_crops(zoom, self.scoring_clips)
+                scoring_crops(zoom, self.scoring_clips, covers_frame=self.config.covers_frame)
                 if seed is None
                 else training_crops(zoom, np.random.default_rng([seed, row])),
             )
@@ -61,7 +61,7 @@ class ScoringClips:
 
     def __init__(self, config: ClipConfig, hardware: Hardware) -> None:
         self._size, self._hardware = config.size, hardware
-        self._crops = scoring_crops(config.zoom, SCORING_CLIPS)
+        self._crops = scoring_crops(config.zoom, SCORING_CLIPS, covers_frame=config.covers_frame)
 
     def inputs(self, videos: Sequence[Video], pool: DecodePool) -> Iterator[Inputs | VideoError]:
         send = self._hardware.send
@@ -76,7 +76,9 @@ class ScoringClips:
             "shape": [SCORING_CLIPS, CLIP_FRAMES, self._size, self._size, 3],
             "frames": f"those on screen at {CLIP_FRAMES} ticks of a {CLIP_FPS} fps clock; of N ticks, clip k "
             f"starts at round(starts[k] max(N - {CLIP_FRAMES}, 0)), halves to even; a short video loops",
-            "resize": "antialiased bilinear, short side to short_sides[k], centre crop",
+            "resize": "antialiased bilinear, short side to short_sides[k]; of the spare rows and of "
+            "the spare columns, round(places[k] spare) lie before the crop",
+            "places": [crop.left for crop in self._crops],
             "starts": [crop.start for crop in self._crops],
             "short_sides": [round(self._size * crop.zoom) for crop in self._crops],
         }

@@ -30,10 +30,19 @@ def training_crops(max_zoom: float, rng: np.random.Generator) -> list[Crop]:
     return [Crop(start=start, zoom=max_zoom**zoom, top=top, left=left)]
 
 
-def scoring_crops(max_zoom: float, clips: int) -> list[Crop]:
-    """Evenly spaced centre clips. Their scales span those of training, so that their mistakes differ."""
-    zooms = np.geomspace(1, max_zoom, clips).tolist()
-    return [Crop(start=(number + 0.5) / clips, zoom=zoom) for number, zoom in enumerate(zooms)]
+def scoring_crops(max_zoom: float, clips: int, *, covers_frame: bool) -> list[Crop]:
+    """Evenly spaced clips. Their scales span those of training, so that their mistakes differ.
+
+    To cover the frame, the two beside the middle clip are the largest squares at its ends.
+    """
+    ends = {clips // 2 - 1: 0, (clips + 1) // 2: 1} if covers_frame else {}
+    zooms = iter(np.geomspace(1, max_zoom, clips - len(ends)).tolist())
+    return [
+        Crop(start=(number + 0.5) / clips, zoom=1, top=ends[number], left=ends[number])
+        if number in ends
+        else Crop(start=(number + 0.5) / clips, zoom=next(zooms))
+        for number in range(clips)
+    ]
 
 
 def cut(video: Path | Video, size: int, crops: Sequence[Crop]) -> np.ndarray:

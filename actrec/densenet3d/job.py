@@ -13,7 +13,7 @@ from actrec.densenet3d.network import ClipClassifier, ClipConfig, Init, ModelNam
 from actrec.densenet3d.recipes import clip_config, clip_recipe
 from actrec.errors import ActrecError
 from actrec.files import sha256
-from actrec.runtime.hardware import choose_hardware, seeded
+from actrec.runtime.hardware import Hardware, choose_hardware, seeded
 from actrec.runtime.progress import log
 from actrec.training.job import TrainingJob, TrainOptions
 from actrec.training.loop import fit
@@ -62,20 +62,36 @@ def train_addnet(
     )
     (run := Run(out)).require_room()
 
-    def used(found: VideoSet) -> tuple[Example, ...]:
-        parts = make_split(found, split, validate=False)
-        return parts.train + parts.val + parts.test
-
-    with seeded(hardware, seed), DecodePool(hardware.decode_workers(workers)) as pool:
-        files, _, found = videos_in_folder(
-            Path(videos), Labels(labels, allow_missing), source_fps, pool, hardware.ranks, used
+    with DecodePool(hardware.decode_workers(workers)) as pool:
+        files, found = read_folder(
+            Path(videos), Labels(labels, allow_missing), [split], source_fps, pool, hardware
         )
-        for name, cause in sorted(found.unusable.items()):
-            log.warning("Failed: %s: %s", name, cause)
-        return _train(TrainingJob(run, found, options, hardware), config, files, pool)
+        return train_on_videos(TrainingJob(run, found, options, hardware), config, files, pool)
 
 
-def _train(job: TrainingJob, config: ClipConfig, files: Mapping[str, Video], pool: DecodePool) -> Metrics:
+def read_folder(
+    folder: Path,
+    labels: Labels,
+    splits: Sequence[int],
+    source_fps: float | None,
+    pool: DecodePool,
+    hardware: Hardware,
+) -> tuple[dict[str, Video], VideoSet]:
+    """Decode every video of these splits once, and name those that fail."""
+
+    def used(found: VideoSet) -> list[Example]:
+        each = (make_split(found, split, validate=False) for split in splits)
+        return [example for parts in each for example in parts.train + parts.val + parts.test]
+
+    files, _, found = videos_in_folder(folder, labels, source_fps, pool, hardware.ranks, used)
+    for name, cause in sorted(found.unusable.items()):
+        log.warning("Failed: %s: %s", name, cause)
+    return files, found
+
+
+def train_on_videos(
+    job: TrainingJob, config: ClipConfig, files: Mapping[str, Video], pool: DecodePool
+) -> Metrics:
     options, hardware = job.options, job.hardware
     parts = make_split(job.videos, options.split, validate=options.validates)
     recipe = clip_recipe(options.recipe, config, len(parts.train), options.batch_size)
@@ -85,7 +101,8 @@ def _train(job: TrainingJob, config: ClipConfig, files: Mapping[str, Video], poo
         raise ActrecError(
             "Below --size 64, batch norm needs at least 2 videos a rank. Raise it or --batch-size."
         )
-    network = _untrained(config, len(parts.classes)).to(hardware.device)
+    with seeded(hardware, options.seed):
+        network = _untrained(config, len(parts.classes)).to(hardware.device)
     start = sha256(imagenet_weights()) if config.init == "imagenet" else None
 
     def load(examples: Sequence[Example]) -> ClipVideos:

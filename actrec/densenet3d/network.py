@@ -33,7 +33,9 @@ class ClipConfig:
     dropout: float
     zoom: float
     """Training scales a clip's short side to between one and this many times `size`, and crops at random.
-    Testing takes the centre at scales across that range. With 1, both take the largest centre square."""
+    Testing takes scales across that range. With 1, both take the largest centre square."""
+    covers_frame: bool = False
+    """Whether testing takes the frame's two ends as well as its centre."""
 
     def __post_init__(self) -> None:
         require_choice("model", self.model, get_args(ModelName.__value__))

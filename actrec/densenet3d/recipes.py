@@ -40,6 +40,7 @@ def clip_config(
         size=size,
         dropout=0 if paper else 0.2,
         zoom=1 if paper else 1.5 if init == "imagenet" else 1.15,
+        covers_frame=not paper,
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from actrec.extract.encoder import Encoder
 from actrec.extract.pipeline import Job
-from actrec.features import FACTS, Facts, Source, StoreWriter
+from actrec.features import FACTS, Facts, Source, Spec, StoreWriter
 from actrec.segments import given_rate, playing_order, without_reading
 from actrec.video import RULES, Video
 from actrec.video.inventory import Located, marks_rate, recordings_of
@@ -27,8 +27,9 @@ class Backlog:
         sources: Mapping[str, Source],
     ) -> None:
         self.videos, self.sources, self.described = dict(videos), dict(sources), set[str]()
-        self._stored = {e: {row.content_hash for row in writer.stored(e.spec)} for e in encoders}
-        self.timed = writer.has_timed_stream or any(encoder.spec.fps for encoder in encoders)
+        self._stored = {s: {row.content_hash for row in writer.stored(s)} for e in encoders for s in e.specs}
+        self._encoders = encoders
+        self.timed = writer.has_timed_stream or any(spec.fps for spec in self._stored)
         readings = defaultdict(list)
         for row in reversed({row.content_hash: row for row in writer.stored(FACTS)}.values()):
             readings[without_reading(row.content_hash)].append(row)
@@ -49,11 +50,16 @@ class Backlog:
         found = recordings_of(self.videos, {name: self.sources[name] for name in self.described})
         return {name: pair for name, pair in found.items() if pair[1].content_hash not in self._with_facts}
 
+    def lacks(self, spec: Spec, source: Source) -> bool:
+        return source.content_hash not in self._stored[spec]
+
     def jobs(self, names: Collection[str]) -> dict[str, Job]:
         """A job with no encoder only decodes its video."""
         jobs: dict[str, Job] = {}
         for name in sorted(names, key=playing_order):
-            lacking = [e for e, held in self._stored.items() if self.sources[name].content_hash not in held]
+            lacking = [
+                e for e in self._encoders if any(self.lacks(spec, self.sources[name]) for spec in e.specs)
+            ]
             if lacking or name not in self.described:
                 jobs[name] = self.videos[name], lacking
         return jobs
@@ -62,5 +68,5 @@ class Backlog:
         self.sources[name] = source
         self.described.add(name)
         self._with_facts.add(without_reading(source.content_hash))
-        for encoder in encoders:
-            self._stored[encoder].add(source.content_hash)
+        for spec in (spec for encoder in encoders for spec in encoder.specs):
+            self._stored[spec].add(source.content_hash)

@@ -1,4 +1,4 @@
-"""One backbone with its weights, calibrated for inference on one device."""
+"""One network with its weights, calibrated for inference on one device, and the streams that it fills."""
 
 from collections.abc import Iterable, Sequence
 from copy import copy
@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from actrec.errors import ActrecError
-from actrec.extract.backbones.backbone import Backbone
+from actrec.extract.backbones.backbone import Backbone, Outputs, as_tuple
 from actrec.extract.cpu.calibration import calibrate, calibration_pixels, precision_of
-from actrec.pretrained.downloads import fetch, weights_file
+from actrec.features import Spec
+from actrec.pretrained.downloads import announce, fetch, weights_file
 from actrec.pretrained.pixels import normalise
 from actrec.pretrained.weights import MisfitError, read_state
 from actrec.runtime.backoff import Backoff
@@ -25,10 +26,12 @@ _LEAST_CONTRAST = 5  # In levels of 255. Ordinary videos have about 50.
 
 
 class Encoder:
-    """The spec is known at once. The network is loaded when it is first needed."""
+    """The specs are known at once. The network is loaded when it is first needed."""
 
-    def __init__(self, backbone: Backbone, weights: Path | None, hardware: Hardware) -> None:
-        self.backbone, self.hardware, self.own_weights = backbone, hardware, weights
+    def __init__(self, backbones: Sequence[Backbone], weights: Path | None, hardware: Hardware) -> None:
+        """`backbones` differ only in their taps."""
+        self.backbone = backbone = backbones[0]
+        self.hardware, self.own_weights = hardware, weights
         flag = f"--{backbone.kind}-weights FILE"
         if weights is not None:
             self._weights, digest = weights_file(weights)
@@ -41,7 +44,9 @@ class Encoder:
         self._backoff = Backoff(backbone.name)
         self.network: nn.Module | None = None
         self._precision = ""
-        self.spec = backbone.spec(digest)
+        self._outputs = {entry.spec(digest): entry.output for entry in backbones}
+        self.specs = list(self._outputs)
+        self.name = " + ".join(spec.name for spec in self.specs)
 
     def plain_network(self) -> nn.Module:
         """In fp32 on the CPU, with nothing but torch's public operations."""
@@ -65,14 +70,16 @@ class Encoder:
     def _is_faint(self, frames: Frames) -> bool:
         return self.hardware.auto_precision and _contrast(frames) < _LEAST_CONTRAST
 
-    def __call__(self, videos: Sequence[Frames]) -> np.ndarray:
+    def __call__(self, videos: Sequence[Frames]) -> dict[Spec, np.ndarray]:
         """Float16 features, one row a video. Under `auto` precision, a nearly blank video runs in fp32."""
-        rows = np.empty((len(videos), *self.spec.shape), np.float16)
+        rows = {spec: np.empty((len(videos), *spec.shape), np.float16) for spec in self.specs}
         faint = np.array([self._is_faint(frames) for frames in videos])
         for chosen in np.flatnonzero(~faint), np.flatnonzero(faint):
             if len(chosen):
                 encoder = self._in_fp32 if faint[chosen[0]] else self
-                rows[chosen] = encoder._in_passes([videos[number] for number in chosen.tolist()])
+                passes = encoder._in_passes([videos[number] for number in chosen.tolist()])
+                for spec in self.specs:
+                    rows[spec][chosen] = torch.cat([rows_of[spec] for rows_of in passes]).cpu().numpy()
         return rows
 
     @cached_property
@@ -84,11 +91,10 @@ class Encoder:
         twin.hardware, twin.network = replace(self.hardware, dtype=torch.float32, precision="fp32"), None
         return twin
 
-    def _in_passes(self, videos: Sequence[Frames]) -> np.ndarray:
-        parts = self._backoff(lambda pieces: [self._encode(videos[piece]) for piece in pieces], len(videos))
-        return np.concatenate(parts)
+    def _in_passes(self, videos: Sequence[Frames]) -> list[dict[Spec, Tensor]]:
+        return self._backoff(lambda pieces: [self._encode(videos[piece]) for piece in pieces], len(videos))
 
-    def _encode(self, videos: Sequence[Frames]) -> np.ndarray:
+    def _encode(self, videos: Sequence[Frames]) -> dict[Spec, Tensor]:
         load_networks([self])
         starts = np.cumsum([0, *(len(frames.pixels) for frames in videos[:-1])])
         index = np.concatenate([frames.index + start for frames, start in zip(videos, starts, strict=True)])
@@ -96,20 +102,36 @@ class Encoder:
         steps = self.hardware.send(torch.from_numpy(index))
 
         @torch.inference_mode()
-        def run(chunk: Tensor) -> Tensor:
+        def run(chunk: Tensor) -> list[Tensor]:
             assert self.network
             clips = pixels.index_select(0, chunk.flatten()).unflatten(0, chunk.shape)
-            return self.network(self.inputs(clips)).half()
+            return [output.half() for output in as_tuple(self.network(self.inputs(clips)))]
 
         rows = (
             side_by_side(run, steps.split(self.backbone.cpu_steps)) if self.hardware.on_cpu else [run(steps)]
         )
-        return torch.cat(rows).unflatten(0, (-1, STEPS)).cpu().numpy()
+        return self.by_stream(tuple(map(torch.cat, zip(*rows, strict=True))))
+
+    def by_stream(self, outputs: Outputs) -> dict[Spec, Tensor]:
+        """The network's outputs as one row a video."""
+        return {spec: as_tuple(outputs)[at].reshape(-1, *spec.shape) for spec, at in self._outputs.items()}
 
     def inputs(self, pixels_NLHWC: Tensor) -> Tensor:
         """What the network takes for these clips, or for these frames if L is 1 or absent."""
         pixels = pixels_NLHWC.flatten(0, -4) if self.backbone.view.clip_length == 1 else pixels_NLHWC
         return normalise(pixels, self.backbone.mean, self.backbone.std).movedim(-1, 1)
+
+
+def encoders_for(wanted: Iterable[tuple[Backbone, Path | None]], hardware: Hardware) -> list[Encoder]:
+    """One for each network, with the given weights or else its publisher's."""
+    networks: dict[tuple[object, Path | None], list[Backbone]] = {}
+    for backbone, weights in wanted:
+        networks.setdefault((backbone.network, weights), []).append(backbone)
+    announce({b.source: b.gigabytes for (_, own), (b, *_) in networks.items() if b.source and not own})
+    # Weights that are on no hub are asked for before anything is downloaded.
+    ordered = sorted(networks.items(), key=lambda item: not item[0][1] and item[1][0].source is not None)
+    made = {key: Encoder(backbones, key[1], hardware) for key, backbones in ordered}
+    return [made[key] for key in networks]
 
 
 def _contrast(frames: Frames) -> float:
@@ -124,8 +146,11 @@ def load_networks(encoders: Iterable[Encoder]) -> None:
     def calibrated(plain: tuple[Encoder, nn.Module]) -> None:
         encoder, network = plain
         backbone = encoder.backbone
+        view = (
+            replace(backbone.view, clip_length=backbone.view.steps) if backbone.whole_video else backbone.view
+        )
         with torch.no_grad():
-            images = encoder.inputs(torch.from_numpy(calibration_pixels(backbone.view)))
+            images = encoder.inputs(torch.from_numpy(calibration_pixels(view)))
             encoder.network = calibrate(network, encoder.hardware, images, backbone.cpu_steps)
         encoder._precision = precision_of(encoder.network)
 

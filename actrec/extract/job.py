@@ -2,21 +2,21 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from actrec.datasets import Labels
-from actrec.errors import ActrecError, VideoError, require_choice
-from actrec.extract.backbones.catalogue import PRESETS, find_backbone
+from actrec.errors import ActrecError, VideoError
 from actrec.extract.backlog import Backlog
-from actrec.extract.encoder import Encoder, load_networks
+from actrec.extract.choice import choose_backbones
+from actrec.extract.encoder import Encoder, encoders_for, load_networks
 from actrec.extract.pipeline import Encoded, Job, encode_videos
-from actrec.features import Kind, Source, StoreWriter
+from actrec.features import Source, StoreWriter
 from actrec.runtime.hardware import Hardware, choose_hardware
 from actrec.runtime.memory import reusing_memory
 from actrec.runtime.progress import log, progress
-from actrec.video import DecodePool, require_decoder, scan_folder
+from actrec.video import DecodePool, Region, Video, check_region, require_decoder, scan_folder
 from actrec.video.inventory import THUMBNAILS, decode_facts, describe, has_changed, identify, named_videos
 
 
@@ -36,13 +36,14 @@ def extract_features(
     videos: str | Path,
     out: str | Path,
     *,
-    preset: str = "fast",
+    preset: str | None = None,
     appearance: str | None = None,
     motion: str | None = None,
     appearance_weights: str | Path | None = None,
     motion_weights: str | Path | None = None,
     labels: str | Path | None = None,
     allow_missing: bool = False,
+    crop: str | Sequence[int] | None = None,
     fps: float | None = None,
     source_fps: float | None = None,
     decoder: str = "pyav",
@@ -53,9 +54,10 @@ def extract_features(
 ) -> Extraction:
     """Cache the features of every video below `videos` that the store `out` lacks.
 
-    `appearance` and `motion` replace the preset's backbones, and "none" leaves one out. With `labels`,
-    only the listed videos or segments are extracted. `fps` is the rate at which a 3D backbone takes a clip's
-    frames, and `source_fps` that of videos which state none.
+    Without a `preset`, a store keeps its backbones and a new one gets "balanced". `appearance` and `motion`,
+    which takes names separated by commas, replace those, and "none" leaves one out. With `labels`, only the
+    listed videos or segments are extracted. `crop` is x, y, width and height in pixels. `fps` is the rate at
+    which a 3D backbone takes a clip's frames, and `source_fps` that of videos which state none.
     """
     start = time.perf_counter()
     hardware = choose_hardware(device, precision, shared=True)
@@ -65,20 +67,27 @@ def extract_features(
     listed = set(given.used(found.videos) if labels else found.videos)
     named = named_videos(listed, found, given, source_fps)
     writer = StoreWriter(Path(out), ranks)
-    choices: dict[Kind, tuple[str | None, str | Path | None]] = {
-        "motion": (motion, motion_weights),
-        "appearance": (appearance, appearance_weights),
-    }
-    encoders = _encoders(preset, choices, fps, hardware)
+    region = None if crop is None else Region.of(crop)
+    wanted = choose_backbones(
+        preset,
+        {"appearance": appearance, "motion": motion},
+        {"appearance": appearance_weights, "motion": motion_weights},
+        {} if preset or (appearance and motion) else writer.latest_streams(),
+        fps=fps,
+        crop=region,
+    )
+    encoders = encoders_for(wanted, hardware)
     named = named_videos(writer.videos, found, Labels(), None) | named
     sources, failures = identify(named, writer.videos, ranks=ranks)
     writer.require_same_folder(sources)
 
     backlog = Backlog(writer, encoders, named, sources)
     jobs = backlog.jobs(listed & sources.keys())
-    # Weights that do not fit are refused here, before the store is touched.
+    # A crop or weights that do not fit are refused here, before the store is touched.
+    if region and jobs:
+        _require_fit(region, [video for video, _ in jobs.values()])
     load_networks({encoder for _, lacking in jobs.values() for encoder in lacking})
-    weights = {encoder.spec: encoder.own_weights for encoder in encoders}
+    weights = {spec: encoder.own_weights for encoder in encoders for spec in encoder.specs}
     writer.begin(backlog.sources, list(weights), weights, undecoded=sources.keys() - backlog.described)
 
     def own_jobs() -> dict[str, Source | str]:
@@ -88,7 +97,7 @@ def extract_features(
                 [jobs[n] for n in names], pool, hardware, batch_size, decoder, [THUMBNAILS]
             )
             for name, outcome in zip(names, encoded, strict=True):
-                outcomes[name] = _keep(name, outcome, backlog, writer)
+                outcomes[name] = _keep(name, outcome, jobs[name][1], backlog, writer)
                 advance(1)
         writer.flush()  # Here, a full disk is an error that all ranks hear of.
         return outcomes
@@ -118,7 +127,7 @@ def extract_features(
     finally:
         writer.finish(failures)
     return Extraction(
-        streams=[encoder.spec.name for encoder in encoders],
+        streams=[spec.name for spec in weights],
         extracted=len(extracted - failures.keys()),
         up_to_date=len(listed - extracted - failures.keys()),
         failures=dict(sorted(failures.items())),
@@ -127,17 +136,34 @@ def extract_features(
     )
 
 
+def _require_fit(region: Region, videos: Sequence[Video]) -> None:
+    """It has to fit some video. The others fail one by one."""
+    with DecodePool(1) as pool:
+        causes = []
+        for outcome in pool.map(check_region, ((video, region) for video in videos)):
+            if not isinstance(outcome, VideoError):
+                return
+            causes.append(outcome)
+    raise ActrecError(f"No video can be cropped. {videos[0].path}: {causes[0]}.")
+
+
 def _announce(jobs: Mapping[str, Job], hardware: Hardware) -> None:
     needed = Counter(encoder for _, lacking in jobs.values() for encoder in lacking)
     load_networks(needed)
     for encoder, count in needed.items():
         where = f"on {hardware.device} in {encoder.precision}"
-        log.info("Extracting %s from %d videos %s", encoder.spec.name, count, where)
+        log.info("Extracting %s from %d videos %s", encoder.name, count, where)
     if count := sum(not lacking for _, lacking in jobs.values()):
         log.info("Decoding %d videos for their lengths and thumbnails", count)
 
 
-def _keep(name: str, outcome: Encoded | VideoError, backlog: Backlog, writer: StoreWriter) -> Source | str:
+def _keep(
+    name: str,
+    outcome: Encoded | VideoError,
+    encoders: Sequence[Encoder],
+    backlog: Backlog,
+    writer: StoreWriter,
+) -> Source | str:
     """Store a video's rows and facts. Gives its source as it was read, or the cause of its failure."""
     if isinstance(outcome, VideoError):
         return str(outcome)
@@ -148,33 +174,9 @@ def _keep(name: str, outcome: Encoded | VideoError, backlog: Backlog, writer: St
     writer.settle(name, source)
     if name not in backlog.described or source != backlog.sources[name]:
         writer.add_facts(name, source, facts)
-    for encoder, row in outcome.features.items():
+    for encoder in encoders:
         precision = encoder.precision_for(sampled.frames[encoder.backbone.view])
-        writer.add(encoder.spec, name, row, sampled.damaged_frames, precision)
+        for spec in encoder.specs:
+            if backlog.lacks(spec, source):
+                writer.add(spec, name, outcome.features[spec], sampled.damaged_frames, precision)
     return source
-
-
-def _encoders(
-    preset: str,
-    choices: Mapping[Kind, tuple[str | None, str | Path | None]],
-    fps: float | None,
-    hardware: Hardware,
-) -> list[Encoder]:
-    require_choice("preset", preset, PRESETS)
-    wanted = []
-    for kind, (chosen, weights) in choices.items():
-        name = chosen or PRESETS[preset][kind]
-        if name.lower() != "none":
-            wanted.append((find_backbone(name, kind).at(fps), Path(weights) if weights else None))
-        elif weights:
-            raise ActrecError(f"--{kind}-weights has no use with --{kind} none. Leave one of them out.")
-    if not wanted:
-        raise ActrecError(
-            "--appearance and --motion are both none, which leaves nothing to extract. Name one."
-        )
-    if fps is not None and not any(backbone.view.fps for backbone, _ in wanted):
-        raise ActrecError(
-            "--fps is for backbones that take clips, and these spread single frames over the whole video. "
-            "Leave it out, or give --source-fps for videos that state no rate."
-        )
-    return sorted((Encoder(*pair, hardware) for pair in wanted), key=lambda encoder: encoder.spec.kind)

@@ -9,6 +9,7 @@ import torch
 
 from actrec.errors import VideoError
 from actrec.extract.encoder import Encoder, load_networks
+from actrec.features import Spec
 from actrec.runtime.hardware import Hardware
 from actrec.video import DecodePool, Sampled, Video, View, sample_views
 
@@ -17,7 +18,7 @@ type Job = tuple[Video, Sequence[Encoder]]
 
 @dataclass(frozen=True)
 class Encoded:
-    features: dict[Encoder, np.ndarray]
+    features: dict[Spec, np.ndarray]
     sampled: Sampled
 
 
@@ -53,16 +54,16 @@ def encode_videos(
         load_networks(work)
         for encoder, videos in work.items():
             rows = encoder([encoded.sampled.frames[encoder.backbone.view] for encoded in videos])
-            for encoded, row in zip(videos, rows, strict=True):
-                encoded.features[encoder] = row
+            for number, encoded in enumerate(videos):
+                encoded.features.update({spec: rows[spec][number] for spec in rows})
         yield from map(_finite, outcomes)
 
 
 def _finite(outcome: Encoded | VideoError) -> Encoded | VideoError:
-    for encoder, row in outcome.features.items() if isinstance(outcome, Encoded) else ():
+    for spec, row in outcome.features.items() if isinstance(outcome, Encoded) else ():
         if not np.isfinite(row).all():
             return VideoError(
-                f"its {encoder.spec.name} features are not finite in float16; "
+                f"its {spec.name} features are not finite in float16; "
                 "check the weights, or try --precision fp32"
             )
     return outcome

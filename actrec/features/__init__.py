@@ -1,6 +1,6 @@
 """The feature store. It knows nothing of video or of models."""
 
 from actrec.features.facts import FACTS, THUMBNAIL_SIZE, Facts
-from actrec.features.reader import FeatureStore, Stream, holds_weights, is_store
-from actrec.features.spec import Kind, Source, Spec
+from actrec.features.reader import FeatureStore, Stream, has_streams, holds_weights, is_store
+from actrec.features.spec import Kind, Source, Spec, stream_names
 from actrec.features.writer import StoreWriter

@@ -113,7 +113,7 @@ class FeatureStore:
         ]
         uses = Counter(stream.spec.name for stream in found)
         self._streams = {s.spec.name if uses[s.spec.name] == 1 else s.spec.key: s for s in found}
-        self.latest = [stream for stream in found if stream.spec.key in catalogue.latest]
+        self.latest = [stream for key in catalogue.latest for stream in found if stream.spec.key == key]
 
     @property
     def streams(self) -> list[str]:

@@ -9,6 +9,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from actrec.errors import ActrecError
+
 FORMAT = 2
 CATALOGUE = "store.json"
 FAILURES = "failures.json"
@@ -37,6 +39,8 @@ class Spec:
     sampling: str
     fps: float | None = None
     """The rate at which a clip's frames are taken. Without it they are consecutive."""
+    crop: tuple[int, int, int, int] | None = None
+    """The left edge, top edge, width and height of the part of the frame that the backbone sees."""
 
     def __post_init__(self) -> None:
         if not self.shape or not all(0 < size <= _LONGEST_AXIS for size in self.shape):
@@ -44,6 +48,16 @@ class Spec:
 
     def to_json(self) -> str:
         return json.dumps({k: v for k, v in asdict(self).items() if v is not None}, sort_keys=True)
+
+    @property
+    def steps(self) -> int:
+        """One vector for the whole video counts as one step."""
+        return self.shape[0] if len(self.shape) > 1 else 1
+
+    @property
+    def is_of_frames(self) -> bool:
+        """Whether each step describes a single frame."""
+        return self.kind == "appearance" or (self.steps > 1 and self.sampling.endswith("segment centres"))
 
     @property
     def row_bytes(self) -> int:
@@ -71,3 +85,11 @@ class Catalogue:
     format: int = FORMAT
     latest: tuple[str, ...] = ()
     videos: dict[str, Source] = field(default_factory=dict)
+
+
+def stream_names(kind: Kind, flag: str) -> list[str]:
+    """The names in the value of `--appearance` or `--motion`."""
+    names = list(dict.fromkeys(flag.lower().replace(",", " ").split()))
+    if kind == "appearance" and len(names) > 1:
+        raise ActrecError(f"--appearance is {flag!r}, but a model reads one cube. Give one name at a time.")
+    return [] if names == ["none"] else names or [flag]

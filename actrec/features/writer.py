@@ -22,8 +22,8 @@ from actrec.features.shards import (
     index_shard,
     write_shard,
 )
-from actrec.features.spec import CATALOGUE, FAILURES, SPEC, WEIGHTS, Catalogue, Source, Spec
-from actrec.files import is_record, publish_copy, require_empty, sweep, write_record
+from actrec.features.spec import CATALOGUE, FAILURES, FORMAT, SPEC, WEIGHTS, Catalogue, Source, Spec
+from actrec.files import is_record, publish_copy, read_record, require_empty, sweep, write_record
 from actrec.runtime.progress import log
 from actrec.segments import file_hash, recording_of, without_reading
 
@@ -60,6 +60,20 @@ class StoreWriter:
         write_record(
             self.path / CATALOGUE, Catalogue(latest=self._latest, videos=dict(sorted(videos.items())))
         )
+
+    def latest_streams(self) -> dict[Spec, Path | None]:
+        """Those of the last extraction or, with the catalogue lost, all, and any weights kept for each."""
+
+        def read() -> dict[Spec, Path | None]:
+            keys = read_catalogue(self.path).latest if is_store(self.path) else ()
+            paths = [self.path / key / SPEC for key in keys] or sorted(self.path.glob(f"*-????????/{SPEC}"))
+            cure = "Name the store's backbones with --appearance and --motion, which writes it anew."
+            specs = [read_record(path, Spec, FORMAT, cure) for path in paths]
+            return {
+                spec: own if (own := self.path / spec.key / WEIGHTS).is_file() else None for spec in specs
+            }
+
+        return self._ranks.once(read)
 
     @property
     def has_timed_stream(self) -> bool:
@@ -124,10 +138,10 @@ class StoreWriter:
                 log.info("%d videos have gone or changed. Their rows are hidden, and kept.", hidden)
             self._write_catalogue()
             for spec in specs:
-                write_record(self.path / spec.key / SPEC, spec)
                 own = (weights or {}).get(spec)
                 if own and not holds_weights(copy := self.path / spec.key / WEIGHTS, spec):
                     publish_copy(own, copy)
+                write_record(self.path / spec.key / SPEC, spec)
             sweep(self.path)
 
         self._ranks.once(write)

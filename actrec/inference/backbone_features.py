@@ -9,15 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from actrec.errors import ActrecError, VideoError
-from actrec.extract.backbones.catalogue import find_backbone
-from actrec.extract.encoder import Encoder
+from actrec.extract.backbones.catalogue import backbone_of
+from actrec.extract.encoder import Encoder, encoders_for
 from actrec.extract.pipeline import encode_videos
 from actrec.features import Spec
 from actrec.runtime.hardware import Hardware
 from actrec.training.runs import Run
 from actrec.training.scoring import Inputs
 from actrec.training.stored import as_inputs
-from actrec.video import STEPS, DecodePool, Video, View, sample_views
+from actrec.video import DecodePool, Video, View, sample_views
 
 
 class BackboneFeatures:
@@ -26,16 +26,15 @@ class BackboneFeatures:
 
     @cached_property
     def encoders(self) -> list[Encoder]:
-        encoders = []
-        for spec in self._streams:
-            kept = self._run.backbone_weights(spec)
-            backbone = find_backbone(spec.name, spec.kind).at(spec.fps)
-            if kept.exists() or backbone.source:
-                encoders.append(Encoder(backbone, kept if kept.exists() else None, self._hardware))
-            if not encoders or encoders[-1].spec != spec:
+        kept = {spec: self._run.backbone_weights(spec) for spec in self._streams}
+        files = {spec.weights_sha256: path for spec, path in kept.items() if path.exists()}
+        wanted = [(backbone_of(spec), files.get(spec.weights_sha256)) for spec in kept]
+        encoders = encoders_for([(b, own) for b, own in wanted if own or b.source], self._hardware)
+        for spec, path in kept.items():
+            if not any(spec in encoder.specs for encoder in encoders):
                 raise ActrecError(
                     f"The run was trained on other {spec.name} weights than are at hand. "
-                    f"Copy the file with SHA-256 {spec.weights_sha256} to {kept}."
+                    f"Copy the file with SHA-256 {spec.weights_sha256} to {path}."
                 )
         return encoders
 
@@ -45,7 +44,8 @@ class BackboneFeatures:
         views: dict[View, str] = {}
         for encoder in self.encoders:
             name = "frames" if (view := encoder.backbone.view).clip_length == 1 else "clips"
-            views.setdefault(view, f"{encoder.spec.kind}_{name}" if name in views.values() else name)
+            names = name, f"motion_{name}", f"motion_{name}_{len(views)}"
+            views.setdefault(view, next(name for name in names if name not in views.values()))
         return views
 
     def inputs(self, videos: Sequence[Video], pool: DecodePool) -> Iterator[Inputs | VideoError]:
@@ -54,8 +54,8 @@ class BackboneFeatures:
             if isinstance(outcome, VideoError):
                 yield outcome
             else:
-                rows = {e.spec.kind: torch.from_numpy(row[None]) for e, row in outcome.features.items()}
-                yield as_inputs({kind: self._hardware.send(row) for kind, row in rows.items()})
+                rows = {spec: torch.from_numpy(outcome.features[spec][None]) for spec in self._streams}
+                yield as_inputs({spec: self._hardware.send(row) for spec, row in rows.items()})
 
     def pixels(self, video: Video) -> dict[str, np.ndarray]:
         sampled = sample_views(video, list(self.views)).frames
@@ -70,36 +70,37 @@ class BackboneFeatures:
                 "shape": _shape(view),
                 "frames": _frame_rule(view),
                 "resize": f"antialiased bilinear, {view.resize}",
+                **({"crop_first": view.region._asdict()} if view.region else {}),
             }
             for view, name in self.views.items()
         }
 
     def network(self) -> nn.Module:
-        return _Backbones(self.encoders, list(self.views))
+        return _Backbones(self._streams, self.encoders, list(self.views))
 
 
 class _Backbones(nn.Module):
-    def __init__(self, encoders: Sequence[Encoder], views: Sequence[View]) -> None:
+    def __init__(self, streams: Sequence[Spec], encoders: Sequence[Encoder], views: Sequence[View]) -> None:
         super().__init__()
-        self.encoders, self.views = encoders, views
+        self.streams, self.encoders, self.views = streams, encoders, views
         self.networks = nn.ModuleList(encoder.plain_network() for encoder in encoders)
 
     def forward(self, pixels: list[Tensor]) -> Inputs:
-        features = {}
+        features: dict[Spec, Tensor] = {}
         for encoder, network in zip(self.encoders, self.networks, strict=True):
             steps = pixels[self.views.index(encoder.backbone.view)].flatten(0, 1)
-            features[encoder.spec.kind] = network(encoder.inputs(steps)).unflatten(0, (-1, STEPS))
-        return as_inputs(features)
+            features |= encoder.by_stream(network(encoder.inputs(steps)))
+        return as_inputs({spec: features[spec] for spec in self.streams})
 
 
 def _shape(view: View) -> list[int]:
-    steps = [STEPS] if view.clip_length == 1 else [STEPS, view.clip_length]
+    steps = [view.steps] if view.clip_length == 1 else [view.steps, view.clip_length]
     return [*steps, view.size, view.size, 3]
 
 
 def _frame_rule(view: View) -> str:
     if view.clip_length == 1:
-        return f"of N frames, step t is frame floor((t + 0.5) N / {STEPS})"
+        return f"of N frames, step t is frame floor((t + 0.5) N / {view.steps})"
     unit = f"frames on screen at the ticks of a {view.fps:g} fps clock" if view.fps else "frames"
-    start = f"round(t max(N - {view.clip_length}, 0) / {STEPS - 1})"
+    start = f"round(t max(N - {view.clip_length}, 0) / {view.steps - 1})"
     return f"of N {unit}, clip t starts at {start}; a short video loops"

@@ -12,10 +12,9 @@ from actrec.inference.classifier import Classifier, Prediction, load
 from actrec.report.overlay import Box, draw_tiles, write_movie, write_sheet
 from actrec.training.family import Maps
 from actrec.training.scoring import probabilities
-from actrec.video import View, sample_views
+from actrec.video import Region, View, sample_views
 
 _WRITERS = {".png": write_sheet, ".mp4": write_movie}
-_WHOLE_FRAMES = View(size=224, crop=False, clip_length=1)
 
 # What a full glow and a full bar stand for, at the least. A larger value widens the scale.
 _FULL_LOG_ODDS = 32, 16  # Of a whole video that is like this cell, or like this step.
@@ -89,8 +88,11 @@ def explanation(classifier: Classifier, video: Path, *, attention: bool) -> Expl
     label = classifier.classes.index(prediction.label)
     maps = family.attend(model, inputs) if attention else family.attribute(model, inputs, label)
     if maps.frames is None:
-        steps = sample_views(source, [_WHOLE_FRAMES]).frames[_WHOLE_FRAMES]
-        maps = replace(maps, frames=steps.pixels[steps.index[:, 0]])
+        streams = classifier.plan.streams
+        steps, crop = max(spec.steps for spec in streams), streams[0].crop
+        view = View(size=224, crop=False, clip_length=1, steps=steps, region=crop and Region(*crop))
+        frames = sample_views(source, [view]).frames[view]
+        maps = replace(maps, frames=frames.pixels[frames.index[:, 0]])
     return Explanation(prediction=prediction, **vars(maps))
 
 

@@ -3,7 +3,7 @@
 import logging
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -100,11 +100,23 @@ def _note_hash(repository: str, path: Path, digest: str) -> None:
         file.write(digest.encode())
 
 
+def announce(gigabytes: Mapping[str, float]) -> None:
+    """Say how much these sources come to, before the first is fetched."""
+    if total := sum(size for source, size in gigabytes.items() if size and not _cached(source)):
+        log.info("About %.1f GB of weights have to be downloaded, once", total)
+
+
+def _cached(source: str) -> Path | None:
+    path = (
+        _torch_cache(source) if source.startswith("https://") else try_to_load_from_cache(source, _HUB_FILE)
+    )
+    return Path(path) if isinstance(path, str | Path) and Path(path).is_file() else None
+
+
 def _cached_or_downloaded(source: str, cure: str) -> Path:
+    if cached := _cached(source):
+        return cached
     on_hub = not source.startswith("https://")
-    cached = try_to_load_from_cache(source, _HUB_FILE) if on_hub else _torch_cache(source)
-    if isinstance(cached, str | Path) and Path(cached).is_file():
-        return Path(cached)
     log.info("Downloading %s", source)
     try:
         with _downloading():

@@ -48,6 +48,7 @@ def _glowing(picture: Image.Image, heat: np.ndarray) -> Image.Image:
 
 def write_sheet(path: Path, tiles: Sequence[Image.Image], caption: str) -> None:
     pictures = [np.asarray(tile) for tile in tiles]
+    pictures += [np.zeros_like(pictures[0])] * (-len(tiles) % _COLUMNS)
     rows = [np.hstack(pictures[start : start + _COLUMNS]) for start in range(0, len(tiles), _COLUMNS)]
     with publishing(path) as file:
         _captioned(Image.fromarray(np.vstack(rows)), caption).save(file, "PNG")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from actrec.report.pages import write_page
 from actrec.report.plots import learning_curves
-from actrec.report.text import NO_VALIDATION, caveats
+from actrec.report.text import caveats, score_lines
 
 if TYPE_CHECKING:
     from actrec.training.metrics import Metrics
@@ -26,7 +26,8 @@ def write_run_report(path: Path, plan: Plan[Any], metrics: Metrics) -> None:
         settings=vars(plan.config) | vars(plan.recipe) | {"split": plan.split, "seed": plan.seed},
         metrics=metrics,
         scores=scores,
-        no_validation=NO_VALIDATION,
+        stream_weights=metrics.training.stream_weights,
+        score_lines=score_lines(metrics),
         caveats=list(caveats(metrics)),
         curves=learning_curves(metrics.training) if metrics.training.epochs else None,
         cells=cells,

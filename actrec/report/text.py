@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from actrec.inference.evaluation import Evaluation
     from actrec.training.metrics import Metrics
 
-NO_VALIDATION = "no videos were held out for it"
+_NO_VALIDATION = "no videos were held out for it"
+_AS_HIGH = 0.05  # The most by which a still frame may trail the model and count as its equal.
 
 
 def extraction_lines(result: Extraction) -> Iterator[str]:
@@ -29,6 +30,7 @@ def store_lines(summary: StoreSummary) -> Iterator[str]:
     yield f"{summary.videos} videos"
     for stream in summary.streams:
         facts = [stream.spec.kind, "x".join(map(str, stream.spec.shape)), f"{stream.videos} videos"]
+        facts += [f"cropped to {','.join(map(str, crop))}"] if (crop := stream.spec.crop) else []
         counts = {"missing": stream.missing, "hidden": stream.hidden_rows}
         facts += [f"{count} {state}" for state, count in counts.items() if count]
         facts += [f"{count} in {precision}" for precision, count in stream.precisions.items()]
@@ -45,10 +47,28 @@ def store_lines(summary: StoreSummary) -> Iterator[str]:
 
 
 def training_lines(metrics: Metrics) -> Iterator[str]:
-    then = ", which were then trained on too" if metrics.training.refitted else ""
-    yield f"Validation: {metrics.val or NO_VALIDATION}{then}"
-    yield f"Test: {metrics.test or 'not scored'}"
+    yield from (f"{heading}: {text}" for heading, text in score_lines(metrics).items())
     yield from caveats(metrics)
+
+
+def score_lines(metrics: Metrics) -> dict[str, str]:
+    then = ", which were then trained on too" if metrics.training.refitted else ""
+    lines = {
+        "Validation": f"{metrics.val or _NO_VALIDATION}{then}",
+        "Test": str(metrics.test or "not scored"),
+    }
+    if folds := metrics.folds:
+        each = (
+            f"each scored once in {len(folds.top1)} folds ({', '.join(f'{top1:.0%}' for top1 in folds.top1)})"
+        )
+        if folds.pooled_as == "test":
+            lines = {"Test": f"{metrics.test}, {each}. The model was then trained on them all"}
+        else:
+            lines["Validation"] = f"{metrics.val}, {each}"
+    if metrics.still_frame_top1 is not None:
+        part = "test" if metrics.test else "validation"
+        lines["One still frame"] = f"top-1 {metrics.still_frame_top1:.1%} on the {part} videos"
+    return lines
 
 
 def caveats(metrics: Metrics) -> Iterator[str]:
@@ -59,6 +79,11 @@ def caveats(metrics: Metrics) -> Iterator[str]:
         yield f"{len(metrics.missing_videos)} videos were missing or unreadable; metrics.json lists them."
     if (scores := metrics.test or metrics.val) and scores.near_chance:
         yield "This is within noise of chance. Try more videos, a lower --lr or the default recipe."
+    elif scores and (metrics.still_frame_top1 or 0) >= scores.top1 - min(scores.standard_error, _AS_HIGH):
+        yield (
+            "One still frame scores as high as the model, so the scenery may be giving the labels away. "
+            "Test on clips from other places, or film every class in each place."
+        )
     yield from split_caveats(metrics)
 
 

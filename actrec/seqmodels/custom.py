@@ -16,9 +16,7 @@ from actrec.seqmodels.recipes import seq_recipe
 from actrec.seqmodels.statistics import fit_scales
 from actrec.training.metrics import class_numbers
 from actrec.training.recipe import overridden
-from actrec.training.stored import StoredVideos, choose_streams, videos_in_store
-
-_ARGUMENTS = {"appearance": "cubes", "motion": "motion"}
+from actrec.training.stored import StoredVideos, as_inputs, choose_streams, videos_in_store
 
 
 class FeatureDataset(Dataset[tuple[dict[str, Tensor], int]]):
@@ -51,7 +49,8 @@ class FeatureDataset(Dataset[tuple[dict[str, Tensor], int]]):
 
     def __getitem__(self, index: int) -> tuple[dict[str, Tensor], int]:
         digest = self.examples[index].content_hash
-        features = {_ARGUMENTS[s.spec.kind]: torch.from_numpy(s.read(digest)) for s in self.streams}
+        inputs = as_inputs({s.spec: torch.from_numpy(s.read(digest)[None]) for s in self.streams})
+        features = {name: x[0] for name, x in zip(("cubes", "motion"), inputs, strict=True) if x is not None}
         return features, int(self._labels[index])
 
 
@@ -65,6 +64,9 @@ def seq_model(
 ) -> SequenceClassifier:
     """An untrained model with the input scales of `train`. `model(**features)` gives a batch's logits."""
     config = overridden(seq_recipe(recipe, model, len(train), shortcut=shortcut)[0], hidden=hidden)
-    network = SequenceClassifier.for_streams(config, [s.spec for s in train.streams], len(train.classes))
-    fit_scales(network, StoredVideos(train.streams, train.examples, train.classes, choose_hardware("cpu")))
+    specs = [stream.spec for stream in train.streams]
+    network = SequenceClassifier.for_streams(config, specs, len(train.classes))
+    fit_scales(
+        network, specs, StoredVideos(train.streams, train.examples, train.classes, choose_hardware("cpu"))
+    )
     return network

@@ -30,7 +30,7 @@ class SeqFamily(Family[SeqConfig, SequenceClassifier]):
         weights_TSR = {name: torch.stack(steps)[:, :, 0, 0].numpy() for name, steps in outputs.items()}
         if layers := [weights for name, weights in weights_TSR.items() if "decoder" not in name]:
             both = np.mean(layers, 0)
-            spatial = ((both[:, 0] + both[::-1, 1]) / 2).reshape(self.plan.streams[0].shape[:3])
+            spatial = ((both[:, 0] + both[::-1, 1]) / 2).reshape(-1, *self.plan.streams[0].shape[1:3])
         if decoders := [weights for name, weights in weights_TSR.items() if "decoder" in name]:
             temporal = decoders[0].mean((0, 1))
         caption = "which the shortcut bypasses" if model.shortcut else ""

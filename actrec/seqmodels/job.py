@@ -5,18 +5,21 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from actrec.datasets import Labels, make_split
+import numpy as np
+
+from actrec.datasets import Example, Labels, Split, group_folds, make_split
 from actrec.features import FeatureStore
 from actrec.runtime.hardware import choose_hardware, seeded
 from actrec.runtime.progress import log
 from actrec.seqmodels.models import ModelName, SequenceClassifier
 from actrec.seqmodels.probe import fit_probe
 from actrec.seqmodels.recipes import seq_recipe
-from actrec.seqmodels.statistics import fit_scales
+from actrec.seqmodels.statistics import SAMPLE_VIDEOS, fit_scales
 from actrec.training.job import TrainingJob, TrainOptions
 from actrec.training.loop import fit
 from actrec.training.metrics import Metrics, Training
 from actrec.training.recipe import overridden
+from actrec.training.ridge import evenly_spaced
 from actrec.training.runs import Run
 from actrec.training.scoring import Videos
 from actrec.training.stages import complete
@@ -29,6 +32,7 @@ def train_seq(
     *,
     labels: str | Path | None = None,
     split: int = 1,
+    folds: int | None = None,
     model: ModelName = "racnn",
     shortcut: bool = True,
     appearance: str | None = None,
@@ -48,10 +52,18 @@ def train_seq(
 
     `appearance` and `motion` name streams of the store, and "none" leaves one out. By default they are
     those of the latest extraction. Without `shortcut`, a recurrent model has only its recurrence.
+    With `folds`, it first cross-validates on all videos but those of a test part that the labels give.
     """
     hardware = choose_hardware(device, precision, shared=True)
     options = TrainOptions(
-        recipe=recipe, epochs=epochs, lr=lr, batch_size=batch_size, split=split, seed=seed, test=test
+        recipe=recipe,
+        epochs=epochs,
+        lr=lr,
+        batch_size=batch_size,
+        split=split,
+        seed=seed,
+        test=test,
+        folds=folds,
     )
     if model == "probe" and (epochs or lr or hidden or batch_size):
         log.warning("The probe is solved directly: --epochs, --lr, --hidden and --batch-size do not apply.")
@@ -62,9 +74,20 @@ def train_seq(
 
 
 def train_on_store(job: TrainingJob, model: ModelName, shortcut: bool, hidden: int | None) -> Metrics:
+    options = job.options
+    parts = make_split(
+        job.videos,
+        options.split,
+        validate=options.validates
+        or model == "probe",  # The probe always needs validation videos, for its C.
+        folds=options.folds,
+        cut_test=options.folds is None or not options.test,
+    )
+    return _train(job, parts, model, shortcut, hidden)
+
+
+def _train(job: TrainingJob, parts: Split, model: ModelName, shortcut: bool, hidden: int | None) -> Metrics:
     options, hardware, specs = job.options, job.hardware, [stream.spec for stream in job.streams]
-    # The probe always needs validation videos, for its C.
-    parts = make_split(job.videos, options.split, validate=options.validates or model == "probe")
     config, recipe = seq_recipe(options.recipe, model, len(parts.train), options.batch_size, shortcut)
     config = overridden(config, hidden=hidden)
     recipe = overridden(recipe, epochs=options.epochs, lr=options.lr)
@@ -75,11 +98,17 @@ def train_on_store(job: TrainingJob, model: ModelName, shortcut: bool, hidden: i
     with seeded(hardware, options.seed):
         network = SequenceClassifier.for_streams(config, specs, len(parts.classes)).to(hardware.device)
 
+    load = partial(StoredVideos, job.streams, classes=parts.classes, hardware=hardware)
+
     def learn(train: Videos, val: Videos | None) -> Training:
-        fit_scales(network, train)
+        if network.probe or options.recipe == "paper":
+            weights = fit_scales(network, specs, train)
+        else:
+            examples, folds = _folds_for_weights(parts)
+            weights = fit_scales(network, specs, load(examples), folds)
         if network.probe:
             return fit_probe(network, network.probe, train, val)
-        return fit(network, train, val, recipe, job)
+        return replace(fit(network, train, val, recipe, job), stream_weights=weights)
 
     def refit(both: Videos, chosen: Training) -> None:
         if network.probe:
@@ -89,5 +118,16 @@ def train_on_store(job: TrainingJob, model: ModelName, shortcut: bool, hidden: i
             fit(network, both, None, replace(recipe, epochs=epochs, refit_share=0.0), job, refit=True)
 
     log.info("Training %s on %s", model, " + ".join(spec.name for spec in specs))
-    load = partial(StoredVideos, job.streams, classes=parts.classes, hardware=hardware)
-    return complete(job, config, recipe, network, parts, load=load, learn=learn, refit=refit)
+    run_fold = partial(_train, model=model, shortcut=shortcut, hidden=hidden)
+    return complete(
+        job, config, recipe, network, parts, load=load, learn=learn, refit=refit, run_fold=run_fold
+    )
+
+
+def _folds_for_weights(parts: Split) -> tuple[list[Example], list[np.ndarray]]:
+    """Videos outside the test part, and rows of them to hold out in turn. One small part is too noisy."""
+    seen = parts.train + parts.val
+    examples = [seen[row] for row in evenly_spaced(len(seen), SAMPLE_VIDEOS)]
+    folds = [parts.val] if parts.val_is_given else group_folds(examples, 3)
+    rows = [np.flatnonzero([example in fold for example in examples]) for fold in map(set, folds)]
+    return examples, [fold for fold in rows if 0 < len(fold) < len(examples)]

@@ -10,16 +10,15 @@ from torch import Tensor, nn
 
 from actrec.errors import ActrecError, require_choice
 from actrec.features import Spec
-from actrec.runtime.hardware import mean_along
 from actrec.seqmodels.recurrence import Attention, AttentiveLstm, State, dropout
-from actrec.seqmodels.shortcut import Probe, Shortcut, Standardise, ramp
+from actrec.seqmodels.reduction import Prepared, Reduction, with_pooled
+from actrec.seqmodels.shortcut import Probe, Shortcut, Standardise
 
 type ModelName = Literal["probe", "shortcut", "basic", "bilstm", "spatial", "racnn"]
-type Prepared = tuple[Tensor | None, Tensor | None, Tensor]
 
 # Weights on backbone features start near zero. With fewer videos than channels, training would never
 # correct most of a random start, and new videos would meet it.
-_FEATURE_GAIN = 0.03
+_FEATURE_GAIN, _REDUCED_GAIN = 0.03, 0.3
 _MAX_WIDTH = 16_384
 
 
@@ -36,6 +35,14 @@ class SeqConfig:
     """Whether a linear map of the pooled inputs is added to the logits."""
     noise: float
     """The strength of the Gaussian noise on the standardised inputs in training."""
+    cells: int | None = None
+    """The side of the grid in which the shortcut follows the cube. Runs of format 1 have none."""
+    channels: int | None = None
+    """The cube's principal channels that the LSTMs read, and half of the vectors'. None is all."""
+
+    @property
+    def feature_gain(self) -> float:
+        return _REDUCED_GAIN if self.channels else _FEATURE_GAIN
 
     def __post_init__(self) -> None:
         require_choice("model", self.model, get_args(ModelName.__value__))
@@ -57,7 +64,7 @@ class _Basic(nn.Module):
             direct=cube + motion,
             hidden=config.hidden,
             dropout=config.dropout,
-            input_gain=_FEATURE_GAIN,
+            input_gain=config.feature_gain,
         )
 
     def forward(self, cubes_BTRD: Tensor | None, motion_BTX: Tensor | None, pooled_BTX: Tensor) -> Tensor:
@@ -73,7 +80,12 @@ class _Hierarchical(nn.Module):
         hidden = config.hidden
 
         def layer(
-            *, sides: int = 2, direct: int = 0, item: int = 0, guide: int = 0, gain: float = _FEATURE_GAIN
+            *,
+            sides: int = 2,
+            direct: int = 0,
+            item: int = 0,
+            guide: int = 0,
+            gain: float = config.feature_gain,
         ) -> AttentiveLstm:
             attention = None
             if item:
@@ -98,7 +110,7 @@ class _Hierarchical(nn.Module):
             self.bottom, self.top = layer(direct=cube + motion), layer(direct=hidden, gain=1)
         self.start = nn.Linear(cube, 8 * hidden) if cube else None
         if self.start:
-            self.start.weight.data *= _FEATURE_GAIN
+            self.start.weight.data *= config.feature_gain
         self.decoder = layer(sides=1, item=2 * hidden, gain=1) if config.model == "racnn" else None
         self.width = hidden if self.decoder else 2 * hidden
 
@@ -139,7 +151,7 @@ def _both_ways(x_BTX: Tensor) -> Tensor:
 
 
 class SequenceClassifier(nn.Module):
-    """Logits from cubes (B, T, 7, 7, D) and motion vectors (B, T, X). A stream of width 0 is None."""
+    """Logits from cubes (B, T, 7, 7, D) and all vector streams (B, T, X). One of width 0 is None."""
 
     capturable = True
 
@@ -148,14 +160,21 @@ class SequenceClassifier(nn.Module):
         self.config = config
         self.standardise = nn.ModuleList([Standardise(cube), Standardise(motion)])
         self.body: _Basic | _Hierarchical | None = None
+        self.reduction: Reduction | None = None
         if config.model not in ("probe", "shortcut"):
-            self.body = (_Basic if config.model == "basic" else _Hierarchical)(config, cube, motion)
+            if config.channels:
+                self.reduction = Reduction(config.channels, cube=cube, motion=motion)
+            widths = self.reduction.widths if self.reduction else (cube, motion)
+            self.body = (_Basic if config.model == "basic" else _Hierarchical)(config, *widths)
             self.head = nn.Linear(self.body.width, classes)
         self.shortcut: Probe | None = None
         if config.model == "probe":
-            self.shortcut = Probe(classes, [1.0] * (cube + motion))
+            self.shortcut = Probe(classes, cube + motion)
         elif config.shortcut:
-            self.shortcut = Shortcut(classes, cube=cube, motion=motion)
+            self.shortcut = Shortcut(classes, cube=cube, motion=motion, cells=config.cells)
+            if self.body:  # The model starts as its shortcut, and the recurrence has to earn its say.
+                for parameter in self.head.parameters():
+                    nn.init.zeros_(parameter)
 
     @property
     def probe(self) -> Probe | None:
@@ -164,34 +183,21 @@ class SequenceClassifier(nn.Module):
 
     @classmethod
     def for_streams(cls, config: SeqConfig, streams: Sequence[Spec], classes: int) -> SequenceClassifier:
-        widths = {spec.kind: spec.shape[-1] for spec in streams}
-        return cls(config, classes=classes, cube=widths.get("appearance", 0), motion=widths.get("motion", 0))
+        cube, motion = (
+            sum(s.shape[-1] for s in streams if s.kind == kind) for kind in ("appearance", "motion")
+        )
+        return cls(config, classes=classes, cube=cube, motion=motion)
 
     def prepare(self, cubes: Tensor | None, motion: Tensor | None) -> Prepared:
         """The standardised cubes BTRD and motion BTX, and both side by side with the regions pooled."""
         cubes = None if cubes is None else self.standardise[0](cubes).flatten(2, -2)
-        motion = None if motion is None else self.standardise[1](motion)
-        parts = None if cubes is None else mean_along(cubes, 2), motion
-        return cubes, motion, torch.cat([part for part in parts if part is not None], -1)
+        return with_pooled(cubes, None if motion is None else self.standardise[1](motion))
 
     def forward(self, cubes: Tensor | None = None, motion: Tensor | None = None) -> Tensor:
         prepared = self.prepare(cubes, motion)
         noise, share = (self.config.noise, self.config.dropout) if self.training else (0, 0)
         logits = [self.shortcut(prepared[2], prepared[0], 2 * noise)] if self.shortcut else []
         if self.body:
-            state = self.body(*(_disturb(*prepared, noise) if noise else prepared))
+            state = self.body(*(self.reduction(*prepared[:2], noise) if self.reduction else prepared))
             logits.append(self.head(dropout(state, share)))
         return torch.stack(logits).sum(0)
-
-
-def _disturb(
-    cubes_BTRD: Tensor | None, motion_BTX: Tensor | None, pooled_BTX: Tensor, noise: float
-) -> Prepared:
-    """Give each channel a random level, trend and jitter. A recurrence would average jitter alone away."""
-    level, trend = (torch.randn_like(pooled_BTX[:, :1]) for _ in range(2))
-    added_BTX = noise * (3 * level + trend * ramp(pooled_BTX) + 3 * torch.randn_like(pooled_BTX))
-    return (
-        None if cubes_BTRD is None else cubes_BTRD.add_(added_BTX[:, :, None, : cubes_BTRD.shape[-1]]),
-        None if motion_BTX is None else motion_BTX + added_BTX[..., -motion_BTX.shape[-1] :],
-        pooled_BTX + added_BTX,
-    )

@@ -1,9 +1,11 @@
 """Solving the probe, which needs no training loop."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from actrec.seqmodels.models import SequenceClassifier
 from actrec.seqmodels.shortcut import Probe
@@ -12,6 +14,7 @@ from actrec.training.scoring import Videos, in_order
 
 _INVERSE_REGULARISATIONS = np.logspace(-4, 1, 11).tolist()
 _WITHOUT_VALIDATION = 0.01
+_NEVER = -100.0
 
 
 def fit_probe(
@@ -32,11 +35,24 @@ def fit_probe(
     for trial in _INVERSE_REGULARISATIONS if val else [c or _WITHOUT_VALIDATION]:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             regression.set_params(alpha=1 / trial).fit(x_train, train.labels)
-        scores = score(regression.predict_proba(x_val), val.labels, val.ids) if val else None
+        weight, bias = _for_all_classes(regression, probe)
+        scores = (
+            score((torch.tensor(x_val) @ weight.T + bias).softmax(1).numpy(), val.labels, val.ids)
+            if val
+            else None
+        )
         merit = (scores.top1, -scores.loss) if scores else ()
-        fits.append((merit, trial, torch.tensor(regression.coef_), torch.tensor(regression.intercept_)))
+        fits.append((merit, trial, weight, bias))
     _, c, weight, bias = max(fits, key=lambda fit: fit[0])
-    if len(weight) == 1:  # Two classes come as the second one's log-odds.
-        weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
     probe.linear.load_state_dict({"weight": weight, "bias": bias})
     return Training(inverse_regularisation=c)
+
+
+def _for_all_classes(regression: Any, probe: Probe) -> tuple[Tensor, Tensor]:
+    """The weight and bias. In cross-validation, a class may have all its videos in the fold."""
+    fitted = torch.tensor(np.column_stack([regression.coef_, regression.intercept_]))
+    whole = fitted.new_zeros(probe.linear.out_features, fitted.shape[1])
+    whole[:, -1] = _NEVER
+    # Two classes come as the second one's log-odds.
+    whole[regression.classes_] = torch.cat([-fitted, fitted]) / 2 if len(fitted) == 1 else fitted
+    return whole[:, :-1], whole[:, -1]

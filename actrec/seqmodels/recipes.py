@@ -4,6 +4,7 @@ import math
 
 from actrec.errors import require_choice
 from actrec.seqmodels.models import ModelName, SeqConfig
+from actrec.seqmodels.shortcut import CELLS
 from actrec.training.recipe import Recipe, epochs_for
 
 _TUNED_ON_VIDEOS = 525
@@ -17,6 +18,7 @@ def seq_recipe(
     `shortcut` is whether a recurrent model keeps the default recipe's. Under the paper's recipe it has none.
     """
     require_choice("recipe", name, ("default", "paper"))
+    cells = CELLS if model == "shortcut" or (shortcut and name != "paper" and model != "probe") else None
     if name == "paper":
         config = SeqConfig(
             model=model,
@@ -26,6 +28,7 @@ def seq_recipe(
             standardise=False,
             shortcut=shortcut and model == "shortcut",
             noise=0,
+            cells=cells,
         )
         return config, Recipe(
             optimizer="adam",
@@ -46,11 +49,13 @@ def seq_recipe(
         standardise=True,
         shortcut=shortcut or model == "probe",  # The flag does not make another run of the probe.
         noise=noise,
+        channels=None if model in ("probe", "shortcut") else hidden,
+        cells=cells,
     )
     return config, Recipe(
         optimizer="adamw",
         schedule="cosine",
-        lr=7e-4,
+        lr=7e-4 if config.shortcut else 3e-3,
         epochs=epochs_for(250, videos, batch_size, fewest=10),
         batch_size=batch_size,
         weight_decay=0.05,

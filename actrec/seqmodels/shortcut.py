@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from actrec.runtime.hardware import working_dtype
 
+CELLS = 3
 _DIRECTIONS = 64
 
 
@@ -39,12 +40,10 @@ class UnitLength(nn.Module):
 class Probe(nn.Module):
     """A linear map of each channel's standardised mean."""
 
-    def __init__(self, classes: int, emphasis: list[float]) -> None:
+    def __init__(self, classes: int, width: int) -> None:
         super().__init__()
-        # Beside noise of one strength, a statistic is trusted in proportion to its emphasis.
-        self.emphasis = emphasis
-        self.standardise = Standardise(len(emphasis))
-        self.linear = nn.Linear(len(emphasis), classes)
+        self.standardise = Standardise(width)
+        self.linear = nn.Linear(width, classes)
         for parameter in self.linear.parameters():
             nn.init.zeros_(parameter)
 
@@ -61,31 +60,28 @@ class Probe(nn.Module):
 
 
 class Shortcut(Probe):
-    """Reads each channel's maximum and trend too, its drift across the frame, and a covariance.
+    """Reads each channel's maximum and trend too, its drift in the frame, and a covariance.
 
-    The drift tells left from right, which pooling loses. The covariance is over time, along the `directions`
-    in which training videos vary most. It says what changes in a video, and is scaled to length one.
+    The drift tells where things come and go, which pooling loses. The covariance is over time, along the
+    `directions` in which training videos vary most. It says what changes, and is scaled to length one.
     """
 
     directions: Tensor
     pairs: Tensor
 
-    def __init__(self, classes: int, *, cube: int, motion: int) -> None:
-        channels = [0.5 if motion else 1.0] * cube + [1.0] * motion
-        count = min(_DIRECTIONS, len(channels))
+    def __init__(self, classes: int, *, cube: int, motion: int, cells: int | None) -> None:
+        channels = cube + motion
+        count = min(_DIRECTIONS, channels)
         pairs = [row * count + column for row in range(count) for column in range(row + 1)]
-        emphasis = [statistic * channel for statistic in (0.7, 0.7, 0.5) for channel in channels]
-        emphasis += [0.7 * channel for channel in channels[:cube]] * 2
-        super().__init__(
-            classes, emphasis + [0.85 * math.hypot(*channels) / math.sqrt(len(pairs))] * len(pairs)
-        )
-        self.register_buffer("directions", torch.zeros(len(channels), count))
+        super().__init__(classes, 3 * channels + (cells**2 if cells else 2) * cube + len(pairs))
+        self.cells = cells
+        self.register_buffer("directions", torch.zeros(channels, count))
         self.directions.diagonal().fill_(1)  # `eye` on the meta device would import torch's compiler.
         self.register_buffer("pairs", torch.tensor(pairs), persistent=False)
         self.unit = UnitLength()
 
     def drift(self, cubes_BTRD: Tensor | None) -> list[Tensor]:
-        return [] if cubes_BTRD is None else [_drift(cubes_BTRD).to(self.linear.weight.dtype)]
+        return [] if cubes_BTRD is None else [_drift(cubes_BTRD, self.cells).to(self.linear.weight.dtype)]
 
     def summarise(self, pooled_BTX: Tensor, drift: list[Tensor]) -> Tensor:
         x_BTX = pooled_BTX.to(self.linear.weight.dtype)
@@ -97,12 +93,23 @@ class Shortcut(Probe):
         )
 
 
-def _drift(cubes_BTRD: Tensor) -> Tensor:
-    """The trend of each channel's first moment across the columns, then that across the rows."""
+def _drift(cubes_BTRD: Tensor, cells: int | None) -> Tensor:
+    """The trend of each channel in each cell of a grid, or else of its two first moments."""
     side = math.isqrt(cubes_BTRD.shape[2])
-    places = torch.linspace(-1, 1, side, dtype=cubes_BTRD.dtype, device=cubes_BTRD.device).expand(side, side)
-    weights_2TR = torch.stack([places, places.T]).flatten(1)[:, None] * ramp(cubes_BTRD)
-    return (weights_2TR.flatten(1) @ cubes_BTRD.flatten(1, 2)).flatten(1) / weights_2TR[0].numel()
+    if cells:
+        lines, cell = (
+            torch.arange(side, device=cubes_BTRD.device),
+            torch.arange(cells, device=cubes_BTRD.device),
+        )
+        inside = ((lines + 1) * cells > cell[:, None] * side) & (lines * cells < (cell[:, None] + 1) * side)
+        places_PR = (inside[:, None, :, None] & inside[:, None]).reshape(cells**2, -1).to(cubes_BTRD.dtype)
+    else:
+        places = torch.linspace(-1, 1, side, dtype=cubes_BTRD.dtype, device=cubes_BTRD.device).expand(
+            side, side
+        )
+        places_PR = torch.stack([places, places.T]).flatten(1)
+    weights_PTR = places_PR[:, None] * ramp(cubes_BTRD)
+    return (weights_PTR.flatten(1) @ cubes_BTRD.flatten(1, 2)).flatten(1) / weights_PTR[0].numel()
 
 
 def ramp(x_BTX: Tensor) -> Tensor:

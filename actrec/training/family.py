@@ -35,14 +35,14 @@ class Preprocessor(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Maps:
-    """A map (16, H, W) and a value (16) for each frame, where the model has them: log-odds, or attention."""
+    """A map (T, H, W) and a value (T) for each frame, where the model has them: log-odds, or attention."""
 
     spatial: np.ndarray | None
     temporal: np.ndarray | None = None
     caption: str = ""
     """A few words to follow the title."""
     frames: np.ndarray | None = None
-    """By default, the 16 steps of the whole video."""
+    """By default, the steps of the whole video, as the first stream crops it."""
     clip: int | None = None
     """Where the frames are one of a 3D network's scoring clips, its number."""
     gates: bool = False

@@ -20,6 +20,7 @@ class TrainOptions:
     split: int = 1
     seed: int = 0
     test: bool = True
+    folds: int | None = None
 
     @property
     def validates(self) -> bool:

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from actrec.datasets import Example
+from actrec.datasets import Example, cluster_numbers
 
 ENOUGH_GROUPS = 10
 
@@ -79,14 +80,29 @@ class Training:
     inverse_regularisation: float | None = None
     refitted: bool = False
     """Whether the validation videos were trained on too, after they had been scored."""
+    stream_weights: dict[str, float] | None = None
+    """Each stream's share, as folds of the training and validation videos chose it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Folds:
+    """Each fold's top-1, and which of the run's scores is that of all folds together."""
+
+    top1: tuple[float, ...]
+    pooled_as: Literal["test", "val"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Metrics:
-    """`notes` says how the labels were read, and what could not be checked."""
+    """`notes` says how the labels were read, and what could not be checked.
+
+    `still_frame_top1` is for the videos of `test`, or of `val` until there is one.
+    """
 
     test: Scores | None = None
     val: Scores | None = None
+    still_frame_top1: float | None = None
+    folds: Folds | None = None
     training: Training
     missing_videos: tuple[str, ...] = ()
     duplicates_across_split: int = 0
@@ -106,20 +122,56 @@ def score(
     videos, classes = probabilities.shape
     ranking = np.argsort(-probabilities, axis=1, kind="stable")
     confusion = np.bincount(labels * classes + ranking[:, 0], minlength=classes**2).reshape(classes, classes)
-    top1, present = np.trace(confusion) / videos, confusion.sum(1) > 0
     mistakes = [
         Mistake(video=name, true=int(true), predicted=int(best), probability=float(row[best]))
         for name, true, best, row in zip(ids, labels, ranking[:, 0], probabilities, strict=True)
         if best != true
     ]
-    return Scores(
-        top1=float(top1),
-        videos=videos,
-        standard_error=standard_error(ranking[:, 0] == labels, groups or range(videos)),
-        groups=len(set(groups)) if groups else None,
+    return _scores(
+        confusion,
+        mistakes,
+        ids,
+        groups,
         top5=float((ranking[:, :5] == labels[:, None]).any(1).mean()) if classes > 5 else None,
-        mean_class_accuracy=float((confusion.diagonal()[present] / confusion.sum(1)[present]).mean()),
         loss=float(-np.log(probabilities[np.arange(videos), labels].clip(1e-12)).mean()),
+    )
+
+
+def pooled(folds: Sequence[Scores], examples: Sequence[Example]) -> Scores:
+    """The scores of folds that hold each of the examples once."""
+    confusion, sizes = np.sum([fold.confusion for fold in folds], 0), [fold.videos for fold in folds]
+    mistakes = [mistake for fold in folds for mistake in fold.mistakes]
+    top5 = [fold.top5 for fold in folds if fold.top5 is not None]
+    return _scores(
+        confusion,
+        mistakes,
+        [example.id for example in examples],
+        cluster_numbers(examples),
+        top5=float(np.average(top5, weights=sizes)) if top5 else None,
+        loss=float(np.average([fold.loss for fold in folds], weights=sizes)),
+    )
+
+
+def _scores(
+    confusion: np.ndarray,
+    mistakes: list[Mistake],
+    ids: Sequence[str],
+    groups: Sequence[int] | None,
+    *,
+    top5: float | None,
+    loss: float,
+) -> Scores:
+    wrong, present = {mistake.video for mistake in mistakes}, confusion.sum(1) > 0
+    return Scores(
+        top1=float(np.trace(confusion) / len(ids)),
+        videos=len(ids),
+        standard_error=standard_error(
+            np.array([name not in wrong for name in ids]), groups or range(len(ids))
+        ),
+        groups=len(set(groups)) if groups else None,
+        top5=top5,
+        mean_class_accuracy=float((confusion.diagonal()[present] / confusion.sum(1)[present]).mean()),
+        loss=loss,
         confusion=confusion.tolist(),
         mistakes=sorted(mistakes, key=lambda mistake: -mistake.probability),
     )

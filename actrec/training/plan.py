@@ -37,6 +37,8 @@ class Plan[Config]:
     train: dict[str, Origin]
     val: dict[str, Origin]
     test: dict[str, Origin]
+    folds: tuple[tuple[str, ...], ...] | None = None
+    """The ids in each fold, under cross-validation."""
 
 
 def differences(plan: Plan[Any], recorded: dict[str, Any]) -> list[str]:

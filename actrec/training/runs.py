@@ -35,10 +35,19 @@ class Run:
         self.logs = self.folder / "tensorboard"
         self.metrics = self.folder / "metrics.json"
         self.report = self.folder / "report.html"
+        self._folds = self.folder / "folds"
         self._plan = self.folder / PLAN
         self._weights = self.folder / "model.safetensors"
         self._fingerprints = self.folder / "fingerprints.safetensors"
         self._own_mark = self.folder / f"{_IN_USE_HERE}{os.getpid()}-{uuid.uuid4().hex}"
+
+    def fold(self, number: int) -> Run:
+        return Run(self._folds / str(number))
+
+    @property
+    def _has_work(self) -> bool:
+        kept = self.checkpoint, self._weights, self.metrics
+        return any(path.exists() for path in kept) or (self._folds.is_dir() and self.fold(1)._has_work)
 
     def backbone_weights(self, spec: Spec) -> Path:
         """Where a stream's weights are kept, if they came from a file and not from the model hub."""
@@ -67,7 +76,7 @@ class Run:
             # In a stranger's store this could be a link to any file, and runs get passed on.
             if not holds_weights(weights, spec):
                 raise ActrecError(f"{weights} is not the file that its stream was made with. Extract again.")
-        has_work = any(path.exists() for path in (self.checkpoint, self._weights, self.metrics))
+        has_work = self._has_work
         if not self.metrics.exists():
             with publishing(self._own_mark):
                 pass
@@ -98,7 +107,8 @@ class Run:
 
     def _clear(self, needed: set[Path]) -> None:
         if self._plan.exists():
-            shutil.rmtree(self.logs, ignore_errors=True)
+            for folder in self.logs, self._folds:
+                shutil.rmtree(folder, ignore_errors=True)
             for path in {self._fingerprints, *self.folder.glob("*-????????.weights")} - needed:
                 path.unlink(missing_ok=True)
 

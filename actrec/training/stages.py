@@ -1,4 +1,4 @@
-"""The stages of a run, in their order: claim, learn, validate, refit, publish, test, report."""
+"""The stages of a run: claim, cross-validate, learn, validate, refit, publish, test, report."""
 
 import hashlib
 from collections import Counter
@@ -16,12 +16,14 @@ from actrec.report.run_page import write_run_report
 from actrec.runtime.hardware import Hardware
 from actrec.runtime.progress import log
 from actrec.segments import with_recordings
+from actrec.training.folds import cross_validate
 from actrec.training.job import TrainingJob
 from actrec.training.leaks import unchecked
 from actrec.training.metrics import Metrics, Scores, Training, class_numbers
 from actrec.training.plan import Origin, Plan
 from actrec.training.recipe import Recipe
 from actrec.training.scoring import Videos, score_model
+from actrec.training.stills import still_frame_top1
 
 _LABELS_UNKNOWN = (
     "This run has format 1, which does not record labels. Its test videos were scored again, on these. "
@@ -40,12 +42,13 @@ def complete[Data: Videos](
     load: Callable[[Sequence[Example]], Data],
     learn: Callable[[Data, Data | None], Training],
     refit: Callable[[Data, Training], None] | None = None,
+    run_fold: Callable[[TrainingJob, Split], Metrics] | None = None,
     pretrained_sha256: str | None = None,
 ) -> Metrics:
     """Do what is left of the run. Test videos are first read after the weights are final, and once.
 
     `load` turns a part into batches. `learn` takes those of training and validation, and resumes if it calls
-    `fit`. `refit` then takes both together.
+    `fit`. `refit` then takes both together. `run_fold` does all of this for one of the split's folds.
     """
     run, hardware, fingerprints = job.run, job.hardware, job.videos.fingerprints
     ranks, seen = hardware.ranks, parts.train + parts.val
@@ -62,9 +65,14 @@ def complete[Data: Videos](
         train=_origins(parts.train),
         val=_origins(parts.val),
         test=_origins(parts.test),
+        folds=tuple(tuple(example.id for example in fold.test) for fold in parts.folds) or None,
     )
 
+    def still_frame(train: Sequence[Example], scored: Sequence[Example]) -> float | None:
+        return ranks.once(lambda: still_frame_top1(job, train, scored, parts.classes))
+
     def train() -> None:
+        folds = cross_validate(job, parts, run_fold) if run_fold and parts.folds else {}
         val = load(parts.val) if parts.val else None
         training = learn(load(parts.train), val)
         scores = score_model(model, val, hardware, cluster_numbers(parts.val)) if val else None
@@ -73,7 +81,10 @@ def complete[Data: Videos](
             refit(load(seen), training)
             training = replace(training, refitted=True)
         known = (fingerprints[name] for name in with_recordings(e.id for e in seen) if name in fingerprints)
-        ranks.once(lambda: run.publish(model, Metrics(val=scores, training=training), known))
+        metrics = replace(Metrics(val=scores, training=training), **folds)
+        if val and not folds and not (parts.test and job.options.test):
+            metrics = replace(metrics, still_frame_top1=still_frame(parts.train, parts.val))
+        ranks.once(lambda: run.publish(model, metrics, known))
 
     try:
         has_labels = ranks.once(lambda: run.claim(plan, job.streams, job.videos.labels.path))
@@ -106,7 +117,8 @@ def complete[Data: Videos](
                 f"{run.folder} holds a run that was scored on other labels. "
                 "Give --out a new folder, or score that run with `actrec evaluate`."
             )
-        metrics = replace(metrics, test=now)
+        trained_on = seen if metrics.training.refitted else parts.train
+        metrics = replace(metrics, test=now, still_frame_top1=still_frame(trained_on, parts.test))
     if metrics != recorded or not ranks.once(run.report.exists):
         ranks.once(lambda: write_run_report(run.report, plan, metrics))
     ranks.once(lambda: write_record(run.metrics, metrics))

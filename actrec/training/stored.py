@@ -10,16 +10,29 @@ from torch import Tensor
 from actrec.datasets import Example, Labels, VideoSet
 from actrec.datasets.copies.identity import Fingerprint
 from actrec.errors import ActrecError
-from actrec.features import FeatureStore, Kind, Stream
+from actrec.features import FeatureStore, Kind, Spec, Stream, stream_names
 from actrec.runtime.hardware import Hardware
 from actrec.segments import span_of, with_recordings
 from actrec.training.metrics import class_numbers
 from actrec.training.scoring import Inputs
 
 
-def as_inputs(features: Mapping[Kind, Tensor]) -> Inputs:
-    """From tensors by kind of stream to the arguments of a model."""
-    return features.get("appearance"), features.get("motion")
+def as_inputs(features: Mapping[Spec, Tensor]) -> Inputs:
+    """From each stream's batch to the arguments of a model: the cube, and all vectors side by side.
+
+    A stream with fewer steps than the longest repeats them.
+    """
+    steps = max(spec.steps for spec in features)
+    cubes, vectors = None, []
+    for spec, batch in features.items():
+        batch = batch if len(spec.shape) > 1 else batch[:, None]
+        if spec.steps < steps:
+            batch = batch.index_select(1, torch.arange(steps, device=batch.device) * spec.steps // steps)
+        if spec.kind == "appearance":
+            cubes = batch
+        else:
+            vectors.append(batch)
+    return cubes, torch.cat(vectors, -1) if vectors else None
 
 
 class StoredVideos:
@@ -37,7 +50,7 @@ class StoredVideos:
         self.ids = [example.id for example in examples]
         self.labels = class_numbers(examples, classes)
         self._streams, self._examples, self._hardware = streams, examples, hardware
-        self._resident: dict[Kind, Tensor] = {}
+        self._resident: dict[Spec, Tensor] = {}
         size = len(examples) * sum(stream.spec.row_bytes for stream in streams)
         if hardware.device.type != "cuda":
             return
@@ -45,24 +58,24 @@ class StoredVideos:
         if size < torch.cuda.mem_get_info(hardware.device)[0] / 2:
             for spec in (stream.spec for stream in streams):
                 shape = len(examples), *spec.shape
-                self._resident[spec.kind] = torch.empty(shape, dtype=torch.float16, device=hardware.device)
+                self._resident[spec] = torch.empty(shape, dtype=torch.float16, device=hardware.device)
             for rows in np.array_split(np.arange(len(examples)), len(examples) // 256 + 1):
-                for kind, values in self._read(rows).items():
-                    self._resident[kind][rows.tolist()] = values
+                for spec, values in self._read(rows).items():
+                    self._resident[spec][rows.tolist()] = values
 
     def batches(self, rows: Sequence[np.ndarray], seed: int | None = None) -> Iterator[Inputs]:
         if self._resident:
             for batch in rows:
                 index = self._hardware.send(torch.from_numpy(batch))
-                yield as_inputs({kind: values[index] for kind, values in self._resident.items()})
+                yield as_inputs({spec: values[index] for spec, values in self._resident.items()})
             return
         with ThreadPoolExecutor(1) as reader:
             yield from map(as_inputs, reader.map(self._read, rows, buffersize=1))
 
-    def _read(self, batch: np.ndarray) -> dict[Kind, Tensor]:
+    def _read(self, batch: np.ndarray) -> dict[Spec, Tensor]:
         hashes = [self._examples[index].content_hash for index in batch]
         return {
-            stream.spec.kind: self._hardware.send(torch.from_numpy(np.stack([*map(stream.read, hashes)])))
+            stream.spec: self._hardware.send(torch.from_numpy(np.stack([*map(stream.read, hashes)])))
             for stream in self._streams
         }
 
@@ -93,10 +106,11 @@ def videos_in_store(store: FeatureStore, streams: Sequence[Stream], labels: Labe
 
 def choose_streams(store: FeatureStore, appearance: str | None, motion: str | None) -> list[Stream]:
     streams = []
-    for kind, name in ("appearance", appearance), ("motion", motion):
-        if name is None:
+    flags: dict[Kind, str | None] = {"appearance": appearance, "motion": motion}
+    for kind, flag in flags.items():
+        if flag is None:
             streams += [stream for stream in store.latest if stream.spec.kind == kind]
-        elif name.lower() != "none":
+        for name in () if flag is None else stream_names(kind, flag):
             streams.append(stream := store.stream(name))
             if stream.spec.kind != kind:
                 raise ActrecError(f"{name} is no {kind} stream. Give it as --{stream.spec.kind}.")
@@ -104,4 +118,4 @@ def choose_streams(store: FeatureStore, appearance: str | None, motion: str | No
         raise ActrecError(
             f"No stream is left. Name one with --appearance or --motion: {', '.join(store.streams)}."
         )
-    return streams
+    return list(dict.fromkeys(streams))

@@ -9,9 +9,9 @@ SECOND_US = 1_000_000
 ROUNDING_US = 1_000
 
 
-def segment_centres(frame_count: int) -> list[int]:
-    """The centres of `STEPS` equal segments: floor((t + 0.5) N / 16)."""
-    return [(2 * step + 1) * frame_count // (2 * STEPS) for step in range(STEPS)]
+def segment_centres(frame_count: int, steps: int = STEPS) -> list[int]:
+    """The centres of equal segments: floor((t + 0.5) N / steps)."""
+    return [(2 * step + 1) * frame_count // (2 * steps) for step in range(steps)]
 
 
 def clip_starts(frame_count: int, clip_length: int) -> list[int]:
@@ -25,9 +25,11 @@ def looped(start: int, length: int, frame_count: int) -> list[int]:
     return [(start + offset) % frame_count for offset in range(length)]
 
 
-def step_frames(frame_count: int, clip_length: int) -> list[list[int]]:
+def step_frames(frame_count: int, clip_length: int, steps: int = STEPS) -> list[list[int]]:
     """The frames of each step: its segment's centre if `clip_length` is 1, else its clip."""
-    starts = segment_centres(frame_count) if clip_length == 1 else clip_starts(frame_count, clip_length)
+    starts = (
+        segment_centres(frame_count, steps) if clip_length == 1 else clip_starts(frame_count, clip_length)
+    )
     return [looped(start, clip_length, frame_count) for start in starts]
 
 

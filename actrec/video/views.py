@@ -10,7 +10,8 @@ import numpy as np
 from actrec.video.display import Scaler
 from actrec.video.opening import open_source
 from actrec.video.rates import Video
-from actrec.video.sampling import fit_short_side, step_frames, timed_steps
+from actrec.video.regions import Region, RegionScaler
+from actrec.video.sampling import STEPS, fit_short_side, step_frames, timed_steps
 from actrec.video.source import FrameSource
 
 
@@ -20,9 +21,11 @@ class View:
 
     size: int
     crop: bool  # False: squashed to a square. True: short side scaled to `size`, then centre-cropped
-    clip_length: int  # 1: the centres of 16 segments. More: 16 clips of that many frames
+    clip_length: int  # 1: the centres of `steps` equal segments. More: 16 clips of that many frames
+    steps: int = STEPS
     margin: int = 0  # With `crop`, the short side is scaled to this much more than `size`
     fps: float | None = None  # If given, a clip is the frames on screen at successive ticks of this clock
+    region: Region | None = None  # If given, it stands for the whole frame
 
     @property
     def resize(self) -> str:
@@ -33,10 +36,10 @@ class View:
 
 @dataclass(frozen=True, kw_only=True)
 class Frames:
-    """A view of one video. `pixels[index]` is its 16 clips."""
+    """A view of one video. `pixels[index]` is its clips."""
 
     pixels: np.ndarray  # uint8 (U, size, size, 3): each wanted frame once, in time order
-    index: np.ndarray  # int64 (16, clip_length)
+    index: np.ndarray  # int64 (steps, clip_length)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,17 +83,22 @@ def _sample(source: FrameSource, views: Sequence[View]) -> Sampled:
 class _Collector:
     def __init__(self, source: FrameSource, view: View) -> None:
         if view.fps is None:
-            steps = np.array(step_frames(source.frame_count, view.clip_length))
+            steps = np.array(step_frames(source.frame_count, view.clip_length, view.steps))
         else:
             source.require_clock()
             steps = np.array(timed_steps(source.edges_us, view.clip_length, view.fps))
         wanted, size, display = np.unique(steps), view.size, source.display
+        shown = view.region or display
         height, width = (
-            fit_short_side(display.height, display.width, size + view.margin) if view.crop else (size, size)
+            fit_short_side(shown.height, shown.width, size + view.margin) if view.crop else (size, size)
         )
         top, left = (height - size) // 2, (width - size) // 2
         self._window = np.s_[top : top + size, left : left + size]
-        self._scale = Scaler(display, height, width)
+        self._scale = (
+            RegionScaler(display, view.region, height, width)
+            if view.region
+            else Scaler(display, height, width)
+        )
         self.rows = {index: row for row, index in enumerate(wanted.tolist())}
         self.frames = Frames(
             pixels=np.empty((len(wanted), size, size, 3), np.uint8), index=np.searchsorted(wanted, steps)

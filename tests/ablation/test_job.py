@@ -8,13 +8,14 @@ import pytest
 from click.testing import CliRunner
 
 import actrec
-from actrec.ablation.grid import Cell, make_grid
+from actrec.ablation.grid import Cell
+from actrec.ablation.racnn import make_grid
 from actrec.cli import main
 from actrec.features import StoreWriter
 from actrec.features.shards import StoredRow
 from actrec.runtime.process_group import ProcessGroup
 from actrec.training import loop
-from tests.tiny import flags, ramp_store, source_of, spec_of, write_store
+from tests.tiny import call, colour_videos, flags, ramp_store, source_of, spec_of, write_store
 
 QUICK = {"hidden": 4, "epochs": 3, "lr": 0.05, "batch_size": 64}
 
@@ -203,3 +204,23 @@ def test_the_papers_recipe_trains_on_the_whole_list_and_chooses_nothing_on_test_
             assert metrics["training"]["refitted"]
         elif run in final:
             assert not plan["val"] and metrics["training"]["chosen_epoch"] == 2
+
+
+def test_a_folder_of_videos_gives_addnets_attention_table(tmp_path, monkeypatch):
+    videos, out = colour_videos(tmp_path / "videos", 3), tmp_path / "out"
+    options = {"size": 32, "growth": 12, "epochs": 1, "seeds": 1}
+    result = actrec.ablate(videos, out, **options)
+    trained = {}
+    for cell, top1 in result.top1.items():
+        run = out / f"runs/split1/{cell.model}-seed0"
+        config = json.loads((run / "run.json").read_text())["config"]
+        trained[cell.model] = (
+            f"attention-{config['attention']}" if config["model"] == "addnet" else config["model"]
+        )
+        assert top1.mean == json.loads((run / "metrics.json").read_text())["test"]["top1"] and top1.margin > 0
+    assert list(trained) == list(trained.values()) and len(trained) == len(result.comparisons) == 6
+    monkeypatch.delattr(loop._Trainer, "train_epoch")
+    assert "## Attention (Table 1)" in call("ablate", videos, "--out", out, *flags(options)).stdout
+    assert "no use for --hidden" in call("ablate", videos, "--out", out, "--hidden", 4, status=1).stderr
+    store = ramp_store(tmp_path / "store", each=4)
+    assert "no use for --size" in call("ablate", store, "--out", out, "--size", 32, status=1).stderr

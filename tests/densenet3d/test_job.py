@@ -26,7 +26,7 @@ def videos(tmp_path):
 @pytest.mark.parametrize(("fps", "step"), [(25, 1), (50, 2), (100, 4)])
 def test_clips_run_at_25_fps_and_scoring_spreads_them_evenly(tmp_path, fps, step):
     video = write_video(tmp_path / "clip.mp4", numbered_frames(116 * step, 80, 80), fps)
-    numbers = np.array(frame_numbers(cut(video, 40, scoring_crops(1, 5))))
+    numbers = np.array(frame_numbers(cut(video, 40, scoring_crops(1, 5, covers_frame=False))))
     assert (np.diff(numbers) == step).all()
     assert (numbers[:, 0] // step).tolist() == [10, 30, 50, 70, 90]
 
@@ -40,9 +40,26 @@ def test_a_clip_has_one_window_for_all_frames_and_each_clip_its_own(tmp_path):
     places = clips[..., :2].mean((2, 3))
     assert places.std(1).max() < 1 and places[:, 0].std(0).min() > 5
     assert (clips[..., -1, 0] > clips[..., 0, 0]).all()  # Never mirrored.
-    scored = cut(video, 32, scoring_crops(2, 3)).astype(float)
+    scored = cut(video, 32, scoring_crops(2, 3, covers_frame=False)).astype(float)
     np.testing.assert_allclose(scored[..., :2].mean((1, 2, 3)), 127, atol=4)
     np.testing.assert_allclose(np.ptp(scored[:, 0, :, 0, 1], axis=1), [247, 175, 123], atol=6)
+
+
+@pytest.mark.parametrize("shape", [(32, 96), (64, 36), (48, 64)])
+@pytest.mark.parametrize("clips", [2, 5])
+def test_scoring_sees_every_corner_of_the_frame(tmp_path, shape, clips):
+    frames = np.zeros((20, *shape, 3), np.uint8)
+    frames[:, :4, :4, 0] = frames[:, -4:, -4:, 2] = 255
+    video, config = (
+        write_video(tmp_path / "a.mp4", frames),
+        clip_config("default", "addnet", None, None, None, 32),
+    )
+    for covers_frame in config.covers_frame, False:
+        brightest = cut(video, 32, scoring_crops(config.zoom, clips, covers_frame=covers_frame)).max(
+            (0, 1, 2, 3)
+        )
+        assert (brightest[::2] > 128).tolist() == [covers_frame] * 2
+    assert config.covers_frame
 
 
 @pytest.mark.parametrize(

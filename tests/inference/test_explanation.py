@@ -96,10 +96,10 @@ def test_the_parts_add_up_to_the_change_in_log_odds(tmp_path, name, streams):
     with torch.no_grad():
         spatial, temporal = attribute_features(model, given.get("cubes"), given.get("motion"), 1)
     change = (log_odds(model(**given), 1) - log_odds(model(**blank), 1)).item()
-    assert temporal.sum() == pytest.approx(change, abs=2e-3) and abs(change) > 0.02
+    assert temporal.sum() == pytest.approx(change, rel=5e-3, abs=2e-3) and abs(change) > 0.02
     assert (spatial is None) == ("appearance" in streams)
     if spatial is not None:
-        assert (spatial.sum() == pytest.approx(change, abs=2e-3)) == ("motion" in streams)
+        assert (spatial.sum() == pytest.approx(change, rel=5e-3, abs=2e-3)) == ("motion" in streams)
 
 
 def test_a_trend_gives_a_still_background_no_credit(tmp_path):

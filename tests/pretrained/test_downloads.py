@@ -52,6 +52,15 @@ def hub(tmp_path, monkeypatch):
         server.shutdown()
 
 
+def test_the_size_of_what_is_not_cached_is_announced(caplog):
+    caplog.set_level("INFO", "actrec")
+    sizes = {"a/known": 0.8, "b/known": 1.5}
+    for source in *sizes, None:
+        downloads.announce(sizes)
+        source and downloads.fetch(source, "")
+    assert re.findall(r"About (.*) GB", caplog.text) == ["2.3", "1.5"]
+
+
 def test_a_download_is_silent_and_then_works_offline(monkeypatch, capfd):
     assert downloads.fetch("a/known", "").path.read_bytes() == CONTENT
     assert capfd.readouterr() == ("", "")

@@ -55,7 +55,8 @@ def test_no_test_reads_no_test_row_and_a_later_call_scores_them_once(store, run,
     seen.clear()
     for _ in range(2):
         train_seq(store, run, **QUICK)
-    assert sorted(seen) == sorted([*plan["test"]] * 2)  # One row of each stream.
+    tested = sorted(name for name in seen if name in plan["test"])
+    assert tested == sorted([*plan["test"]] * 3)  # One row of each stream, and the cube for its still frame.
     scores = json.loads((run / "metrics.json").read_text())["test"]
     assert (scores["top1"], scores["videos"], "top5" in scores) == (1, len(plan["test"]), False)
 

@@ -1,5 +1,6 @@
 """The fast models against the paper's equations, written out in float64 for one video at a time."""
 
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -45,19 +46,23 @@ def literal(model, name, cube, motion):
         if name != "probe":
             covariance = (pooled @ path.directions).T.cov()
             lower = covariance[*torch.tril_indices(*covariance.shape)]
-            drifts = [
-                sum(
-                    1.6 * (2 * t / (STEPS - 1) - 1) * place[r] * cube[t, r]
-                    for t in range(STEPS)
-                    for r in range(4)
-                )
-                / (4 * STEPS)
-                for place in ([[-1, 1, -1, 1], [-1, -1, 1, 1]] if cube is not None else [])
-            ]
+            ramp, drifts = 1.6 * (2 * torch.arange(STEPS).double() / (STEPS - 1) - 1), []
+            places = [[-1, 1, -1, 1], [-1, -1, 1, 1]]
+            if model.config.cells:  # Three cells a side, of which the middle one lies on both regions.
+                lines = [[1, 0], [1, 1], [0, 1]]
+                places = [[a * b for a in row for b in column] for row in lines for column in lines]
+            for place in places if cube is not None else ():
+                parts = (ramp[t] * place[r] * cube[t, r] for t in range(STEPS) for r in range(4))
+                drifts.append(sum(parts) / (4 * STEPS))
             summary = torch.cat([summary, pooled.amax(0), trend, *drifts, lower / lower.norm()])
         shortcut = path.linear((summary - path.standardise.shift) * path.standardise.scale)
     if name in ("probe", "shortcut"):
         return shortcut
+    if reduction := model.reduction:
+        if cube is not None:
+            cube = (cube - cube.mean(0) + reduction.still * cube.mean(0)) @ reduction.cube_axes
+        motion = None if motion is None else motion @ reduction.motion_axes
+        pooled = torch.cat([x for x in (None if cube is None else cube.mean(1), motion) if x is not None], 1)
     if name == "basic":  # Eq. 3.
         h, c, logits = zero, zero, []
         for step in pooled:
@@ -90,11 +95,12 @@ def literal(model, name, cube, motion):
     return model.head(h) + shortcut
 
 
-def build(name, cube, motion, shortcut=True):
+def build(name, cube, motion, shortcut=True, cells=3, channels=2):
     torch.manual_seed(0)
     config = SeqConfig(
         model=name, hidden=HIDDEN, attention_width=7, dropout=0, standardise=True, shortcut=shortcut, noise=0
     )
+    config = replace(config, cells=cells, channels=channels)
     model = SequenceClassifier(config, classes=3, cube=cube, motion=motion)
     for tensor in model.state_dict().values():
         tensor.normal_(0, 0.6)
@@ -117,8 +123,9 @@ def gradients(model, logits):
     ("name", "shortcut"),
     [("probe", True), ("shortcut", True), *product(["basic", "bilstm", "spatial", "racnn"], [False, True])],
 )
-def test_outputs_and_gradients_match_the_equations(name, streams, shortcut):
-    model, inputs = build(name, *streams, shortcut)
+@pytest.mark.parametrize("sizes", [(3, 2), (None, None)])
+def test_outputs_and_gradients_match_the_equations(name, streams, shortcut, sizes):
+    model, inputs = build(name, *streams, shortcut, *sizes)
     model, inputs = model.double(), [None if x is None else x.double() for x in inputs]
     fast = model(*inputs)
     slow = torch.stack(

@@ -17,8 +17,15 @@ _BLACK, _EDGE, _BLANK = 20, 4, 1.5
 def fingerprint(thumbnails: np.ndarray) -> np.ndarray:
     """RGB thumbnails (16, S, S, 3) as the means of 14x14 cells of Y, then of 5x5 of Cb and of Cr."""
     y, cb, cr = np.moveaxis(thumbnails @ _YCBCR.T + (0, 128, 128), -1, 0)
-    planes = _shrink(y, _SIDE), _shrink(cb, _COLOUR_SIDE), _shrink(cr, _COLOUR_SIDE)
-    return np.hstack(planes).round().clip(0, 255).astype(np.uint8)
+    cells = _shrink(y, _SIDE), _shrink(cb, _COLOUR_SIDE), _shrink(cr, _COLOUR_SIDE)
+    return np.hstack(cells).round().clip(0, 255).astype(np.uint8)
+
+
+def colour_cells(fingerprints: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The fine cells of Y (N, T, C), and Y, Cb and Cr in all frames' coarse cells (N, T x C). Grey is 0."""
+    luma, cb, cr = np.split(fingerprints.astype(np.float32), [_LUMA, _LUMA + _COLOUR_SIDE**2], -1)
+    coarse = _shrink(luma.reshape(-1, _SIDE, _SIDE), _COLOUR_SIDE).astype(np.float32)
+    return luma, [plane.reshape(len(luma), -1) for plane in (coarse, cb - 128, cr - 128)]
 
 
 def black_bars(fingerprints: np.ndarray) -> np.ndarray:

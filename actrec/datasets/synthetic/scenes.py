@@ -1,4 +1,4 @@
-"""A small rendered data set in which only the action tells the class."""
+"""Small rendered data sets: one in which only the action tells the class, and one whose rooms mislead."""
 
 import colorsys
 import csv
@@ -42,15 +42,36 @@ def render_demo(folder: Path, *, clips_per_class: int = 30, seed: int = 0) -> No
                 _encode(frames, folder / "videos" / id_)
                 rows.append((id_, label, group))
                 boxes[id_] = clip_boxes.tolist()
+    _write_labels(folder, rows)
+    (folder / "boxes.json").write_text(json.dumps(boxes), encoding="utf-8")
+
+
+def render_rooms(folder: Path, *, classes: int, rooms: int, clips: int, seed: int = 0) -> None:
+    """Write `videos` and `labels.csv`. Each class trains in rooms of its own and is tested in the others'."""
+    rows = [("path", "label", "split")]
+    for kind, movement in enumerate(_MOVEMENTS[:classes]):
+        places = {"train": [(kind, room) for room in range(rooms) for _ in range(clips)]}
+        places["test"] = [(other, room) for other in range(classes) if other != kind for room in range(rooms)]
+        for side, rooms_of_clips in places.items():
+            for room in rooms_of_clips:
+                rng, room_rng = (
+                    np.random.default_rng([seed, len(rows)]),
+                    np.random.default_rng([seed, 0, *room]),
+                )
+                rows.append((f"{len(rows):03}.mp4", movement.__name__, side))
+                _encode(_render(movement, rng, room_rng)[0], folder / "videos" / rows[-1][0])
+    _write_labels(folder, rows)
+
+
+def _write_labels(folder: Path, rows: list[tuple[str, str, str]]) -> None:
     with (folder / "labels.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(rows)
-    (folder / "boxes.json").write_text(json.dumps(boxes), encoding="utf-8")
 
 
 def _render_twins(movement: figure.Movement, rng: np.random.Generator) -> dict[str, _Clip]:
     """One scene by its label, and the same frames reversed or mirrored where that makes another class."""
     label = movement.__name__
-    frames, boxes = clip = _render(movement, rng)
+    frames, boxes = clip = _render(movement, rng, rng)
     if twin := dict(MIRRORED_PAIRS).get(label):
         return {label: clip, twin: _mirrored(clip)}
     if rng.random() < 0.5:
@@ -66,7 +87,7 @@ def _mirrored(clip: _Clip) -> _Clip:
     return frames[:, :, ::-1], np.stack([SIZE - x1, y0, SIZE - x0, y1], axis=1)
 
 
-def _render(movement: figure.Movement, rng: np.random.Generator) -> _Clip:
+def _render(movement: figure.Movement, rng: np.random.Generator, room: np.random.Generator) -> _Clip:
     style = figure.Style(*rng.uniform((0.42, 0.34, 0.9, 1.6, 0), (0.48, 0.4, 1.1, 2.2, 1)))
     height = rng.uniform(0.56, 0.72) * _CANVAS
     radii = np.full((11, 1), rng.uniform(0.032, 0.048) * height)
@@ -75,9 +96,9 @@ def _render(movement: figure.Movement, rng: np.random.Generator) -> _Clip:
     points = height * np.stack([figure.joints(movement(float(t), style), style) for t in progress])
     points += rng.uniform(2 - (points - radii).min((0, 1)), _CANVAS - 2 - (points + radii).max((0, 1)))
 
-    dark = rng.random() < 0.5
-    background = _background(rng, (0.08, 0.36) if dark else (0.64, 0.92))
-    colour = _colour(rng, (0.72, 0.92) if dark else (0.08, 0.26))
+    dark = room.random() < 0.5
+    background = _background(room, (0.08, 0.36) if dark else (0.64, 0.92))
+    colour = _colour(room, (0.72, 0.92) if dark else (0.08, 0.26))
     frames = np.stack([_draw(background, pose, radii, colour) for pose in points])
     starts, ends = (points - radii).min(1) / _OVERSAMPLING, (points + radii).max(1) / _OVERSAMPLING
     return frames, np.hstack([np.floor(starts), np.ceil(ends)]).astype(int)

@@ -7,12 +7,18 @@ from actrec.extract.backbones.googlenet import GOOGLENET
 from actrec.extract.backbones.r2plus1d import R2PLUS1D_18
 from actrec.extract.backbones.resnets import RESNETS
 from actrec.extract.backbones.timm_models import TIMM, VGG16, timm_backbone
+from actrec.extract.backbones.vjepa2 import VJEPA2
 from actrec.extract.backbones.xclip import XCLIP
-from actrec.features import Kind
+from actrec.features import Kind, Spec, stream_names
 
-BACKBONES = {entry.name: entry for entry in (*RESNETS, GOOGLENET, VGG16, DINOV2_SMALL, R2PLUS1D_18, XCLIP)}
+BACKBONES = {
+    entry.name: entry for entry in (*RESNETS, GOOGLENET, VGG16, DINOV2_SMALL, R2PLUS1D_18, *XCLIP, *VJEPA2)
+}
+DEFAULT_PRESET = "balanced"
 PRESETS: dict[str, dict[Kind, str]] = {
-    "fast": {"appearance": "resnet50", "motion": "xclip"},
+    "balanced": {"appearance": "xclip-cube", "motion": "xclip-8f,vjepa2-128"},
+    "fast": {"appearance": "xclip-cube", "motion": "xclip-8f"},
+    "accurate": {"appearance": "xclip-cube", "motion": "xclip-8f,vjepa2-256"},
     "paper": {"appearance": "resnet152", "motion": "resnext101"},
 }
 
@@ -25,3 +31,12 @@ def find_backbone(name: str, kind: Kind) -> Backbone:
         known.append(f"{TIMM}NAME")
     require_choice(f"{kind} backbone", name, known)
     return BACKBONES[name]
+
+
+def preset_backbones(preset: str = DEFAULT_PRESET) -> list[Backbone]:
+    return [BACKBONES[name] for kind, flag in PRESETS[preset].items() for name in stream_names(kind, flag)]
+
+
+def backbone_of(spec: Spec) -> Backbone:
+    """The one that makes this stream, given its weights."""
+    return find_backbone(spec.name, spec.kind).at(spec.fps).within(spec.crop)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-type Activation = Literal["none", "relu", "swish"]
+type Activation = Literal["none", "relu", "swish", "gelu"]
 type Precision = Literal["fp32", "half", "int8"]
 
 
@@ -44,4 +44,12 @@ class Layer(nn.Module):
 
 
 def activate(x: Tensor, activation: Activation) -> Tensor:
-    return x if activation == "none" else x.relu_() if activation == "relu" else F.silu(x, inplace=True)
+    match activation:
+        case "none":
+            return x
+        case "relu":
+            return x.relu_()
+        case "swish":
+            return F.silu(x, inplace=True)
+        case "gelu":
+            return F.gelu(x)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from actrec.extract.backbones.backbone import Outputs, as_tuple
 from actrec.extract.backbones.layers import Layer
 from actrec.extract.cpu.kernels import CalibrationStats, Int8, Packed
 from actrec.extract.cpu.trials import Plain, Timed, Trials
@@ -46,9 +47,11 @@ def calibrate(network: nn.Module, hardware: Hardware, images: Tensor, steps: int
     if not hardware.has_kernels:
         return _cast(network, hardware)
     observed, held_out = images.chunk(2)
-    stats, exact = _observe(network, layers, observed, steps), network(held_out)
-    if not exact.isfinite().all():  # A fused ReLU could turn what is no number into zero, and hide it.
+    stats, is_finite = _observe(network, layers, observed, steps)
+    if not is_finite:  # A fused ReLU could turn what is no number into zero, and hide it.
         return _cast(network, hardware)
+    quantisable = {name for name, layer in layers.items() if layer.lowest == "int8" and hardware.int8}
+    exact = network(held_out) if quantisable else ()
 
     trials = Trials()
 
@@ -56,8 +59,8 @@ def calibrate(network: nn.Module, hardware: Hardware, images: Tensor, steps: int
         kernel = trials.best(layers[name], stats[name], _dtype(layers[name], hardware), int8=int8)
         network.set_submodule(name, kernel)
 
-    for name, layer in layers.items():
-        fit(name, int8=layer.lowest == "int8" and hardware.int8)
+    for name in layers:
+        fit(name, int8=name in quantisable)
     in_int8 = [name for name in layers if isinstance(network.get_submodule(name), Int8)]
     _cast(network, hardware)
     leaving = 1  # The earlier a layer is, the more its errors grow.
@@ -89,20 +92,22 @@ def _whole(network: nn.Module, hardware: Hardware, inputs: Tensor) -> nn.Module:
         if not hardware.auto_precision:
             return low
         ours, plain = Timed(low, hardware.send(inputs)), Timed(network, inputs)
-        close = _cosine(ours().cpu(), plain()) >= _LEAST_COSINE_WHOLE
+        close = _cosine(ours(), plain()) >= _LEAST_COSINE_WHOLE
         if close and (not hardware.on_cpu or ours.keeps_up_with(plain)):
             return low
     return _cast(network, replace(hardware, dtype=torch.float32))
 
 
-def _cosine(found: Tensor, exact: Tensor) -> float:
+def _cosine(found: Outputs, exact: Outputs) -> float:
     """That of the worst row."""
-    return float(F.cosine_similarity(found.flatten(1).float(), exact.flatten(1)).min())
+    pairs = zip(as_tuple(found), as_tuple(exact), strict=True)
+    return float(torch.cat([F.cosine_similarity(a.flatten(1).to(b), b.flatten(1)) for a, b in pairs]).min())
 
 
 def _observe(
     network: nn.Module, layers: dict[str, Layer], inputs: Tensor, steps: int
-) -> dict[str, CalibrationStats]:
+) -> tuple[dict[str, CalibrationStats], bool]:
+    """Each layer's input, and whether the outputs are finite."""
     stats = {}
 
     def record(name: str, _: nn.Module, given: tuple[Tensor, ...]) -> None:
@@ -116,8 +121,7 @@ def _observe(
     with ExitStack() as hooks:
         for name, layer in layers.items():
             hooks.enter_context(layer.register_forward_pre_hook(partial(record, name)))
-        network(inputs)
-    return stats
+        return stats, all(output.isfinite().all() for output in as_tuple(network(inputs)))
 
 
 def _cast(network: nn.Module, hardware: Hardware) -> nn.Module:

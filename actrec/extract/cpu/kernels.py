@@ -74,7 +74,13 @@ class Packed(_Kernel):
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
         fused = self.activation if skip is None else "none"  # The kernel that adds would round the bias.
         y = torch.ops.mkldnn._convolution_pointwise(
-            self._image(x.to(self.dtype)), self.weight, self.bias, *self.geometry, fused, [], ""
+            self._image(x.to(self.dtype)),
+            self.weight,
+            self.bias,
+            *self.geometry,
+            fused,
+            [],
+            "none" if fused == "gelu" else "",
         )
         y = self._result(y, x)
         return y if skip is None else activate(y.add_(skip.to(y.dtype)), self.activation)

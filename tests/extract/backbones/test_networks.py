@@ -7,17 +7,18 @@ import timm
 import torch
 import torchvision
 from safetensors.torch import save_file
-from transformers import Dinov2Model, XCLIPModel
+from transformers import Dinov2Model, VJEPA2Config, VJEPA2ForVideoClassification, XCLIPModel
 
 import actrec
 from actrec import ActrecError
+from actrec.extract.backbones import vjepa2
 from actrec.extract.backbones.catalogue import BACKBONES, find_backbone
 from actrec.extract.encoder import Encoder
 from actrec.runtime.hardware import choose_hardware
 from actrec.video import Frames, sample_views
 from benchmarks.checkpoints import generated_state, resnext_shapes, shapes_of
 from tests.synth import write_video
-from tests.tiny import colour_video, cosine
+from tests.tiny import OneStream, colour_video, cosine
 
 FP32 = choose_hardware("cpu", "fp32")
 
@@ -51,7 +52,7 @@ def test_cubes_match_a_hook_on_timms_network(name, frames, tmp_path):
     network.layer4[2].conv3.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     with torch.no_grad():
         network(imagenet_input(frames)[::5])
-    encoder = Encoder(BACKBONES[name], None if name == "resnet50" else tmp_path / "weights", FP32)
+    encoder = OneStream(BACKBONES[name], None if name == "resnet50" else tmp_path / "weights", FP32)
     assert encoder.spec.shape == (16, 7, 7, 512)
     if name == "resnet50":
         cubes = encoder([frames])[0, ::5]
@@ -64,11 +65,47 @@ def test_cubes_match_a_hook_on_timms_network(name, frames, tmp_path):
 def test_xclip_interleaves_the_even_and_odd_frames_of_each_video(frames):
     tower = XCLIPModel.from_pretrained("microsoft/xclip-base-patch32").vision_model
     backwards = Frames(pixels=frames.pixels[::-1], index=frames.index)
-    _, found = Encoder(BACKBONES["xclip"], None, FP32)([backwards, frames])
+    _, found = OneStream(BACKBONES["xclip"], None, FP32)([backwards, frames])
     for parity in 0, 1:
         with torch.no_grad():
             expected = tower(pixel_values=imagenet_input(frames)[parity::2]).pooler_output
         assert_within(found[parity::2], expected, 1e-3)
+
+
+def test_xclips_one_pass_gives_its_vectors_and_patch_tokens(frames):
+    tower = XCLIPModel.from_pretrained("microsoft/xclip-base-patch32").vision_model
+    videos = [Frames(pixels=frames.pixels[at : at + 8], index=frames.index[:8]) for at in (0, 8)]
+    vectors, cubes = Encoder([BACKBONES["xclip-8f"], BACKBONES["xclip-cube"]], None, FP32)(videos).values()
+    with torch.no_grad():
+        expected = tower(pixel_values=imagenet_input(videos[1]), output_hidden_states=True)
+    assert_within(vectors[1], expected.pooler_output, 1e-3)
+    assert_within(cubes[1], expected.hidden_states[6][:, 1:].unflatten(1, (7, 7)), 1e-3)
+
+
+def test_vjepa2_matches_transformers_and_tells_a_video_from_its_reversal(frames):
+    backbone = BACKBONES["vjepa2-128"]
+    pan = np.stack([frames.pixels[0, :128, 6 * t : 6 * t + 128] for t in range(8)])
+    videos = [Frames(pixels=pixels, index=frames.index[:8]) for pixels in (pan[::-1], pan)]
+    backwards, found = OneStream(backbone, None, FP32)(videos)
+    network = VJEPA2ForVideoClassification.from_pretrained(backbone.source, crop_size=128)
+    with torch.no_grad():
+        tokens = network.vjepa2(imagenet_input(videos[1])[None], skip_predictor=True).last_hidden_state
+        assert_within(found, network.pooler(tokens)[0], 1e-3)
+    assert cosine(found, backwards) < 0.9
+
+
+def test_vjepa2s_full_size_matches_a_shallow_copy_of_transformers_network(monkeypatch):
+    monkeypatch.setattr(vjepa2, "_DEPTH", 1)
+    monkeypatch.setattr(vjepa2, "_POOLER_DEPTH", 0)
+    config = VJEPA2Config(
+        frames_per_clip=16, num_hidden_layers=1, num_pooler_layers=0, pred_num_hidden_layers=0
+    )
+    network = VJEPA2ForVideoClassification(config).eval()
+    network.load_state_dict(state := generated_state(shapes_of(network)))
+    clip = torch.randn(16, 3, 256, 256, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        expected = network.pooler(network.vjepa2(clip[None], skip_predictor=True).last_hidden_state)
+        assert_within(BACKBONES["vjepa2-256"].build(state)(clip).numpy(), expected, 1e-5)
 
 
 def pooled(maps):
@@ -80,7 +117,7 @@ def test_dinov2_matches_transformers(frames):
         tokens = Dinov2Model.from_pretrained("facebook/dinov2-small")(
             imagenet_input(frames)[:2]
         ).last_hidden_state
-    (found,) = Encoder(BACKBONES["dinov2-small"], None, FP32)([frames])
+    (found,) = OneStream(BACKBONES["dinov2-small"], None, FP32)([frames])
     assert_within(found[:2], pooled(tokens[:, 1:].mT.unflatten(2, (16, 16))), 1e-3)
 
 
@@ -105,7 +142,7 @@ def test_any_kind_of_timm_model_gives_its_last_map(name, tmp_path):
     x = (
         (torch.from_numpy(pixels) / 255 - torch.tensor(config["mean"])) / torch.tensor(config["std"])
     ).movedim(-1, 1)
-    encoder = Encoder(backbone, tmp_path / "weights", FP32)
+    encoder = OneStream(backbone, tmp_path / "weights", FP32)
     with torch.no_grad():
         maps = (
             network.forward_intermediates(x, indices=1, norm=True)[1][0]
@@ -137,7 +174,7 @@ def test_a_training_checkpoint_loads_with_a_classifier_of_any_size(name, tmp_pat
 
     def load(state):
         torch.save({"model": state, "args": argparse.Namespace(model=name)}, tmp_path / "best.pth.tar")
-        return Encoder(backbone, tmp_path / "best.pth.tar", FP32).plain_network()
+        return OneStream(backbone, tmp_path / "best.pth.tar", FP32).plain_network()
 
     assert all(weight.min() == weight.max() for weight in load(state).parameters())
     with pytest.raises(ActrecError, match="another architecture"):
@@ -153,7 +190,7 @@ def test_googlenet_matches_torchvision(frames, tmp_path):
     network.inception5b.register_forward_hook(lambda _, __, output: seen.append(output))
     with torch.no_grad():
         network(imagenet_input(frames)[:2])
-    (found,) = Encoder(BACKBONES["googlenet"], tmp_path / "weights", FP32)([frames])
+    (found,) = OneStream(BACKBONES["googlenet"], tmp_path / "weights", FP32)([frames])
     assert_within(found[:2], pooled(seen[0]), 1e-3)
     assert BACKBONES["googlenet"].source == published.url
 
@@ -169,7 +206,7 @@ def test_r2plus1d_matches_torchvision(tmp_path):
     coarse = np.random.default_rng(0).integers(0, 256, (16, 8, 9, 3), np.uint8)
     video = write_video(tmp_path / "a.mkv", coarse.repeat(16, 1).repeat(19, 2), codec="ffv1", pix_fmt="bgr0")
     clip = published.transforms()(torch.from_numpy(actrec.read_frames(video)).movedim(-1, 1))[None]
-    encoder, network.fc = Encoder(backbone, tmp_path / "weights", FP32), torch.nn.Identity()
+    encoder, network.fc = OneStream(backbone, tmp_path / "weights", FP32), torch.nn.Identity()
     ours = encoder.inputs(
         torch.from_numpy(sample_views(video, [backbone.view]).frames[backbone.view].pixels[None])
     )
@@ -189,7 +226,7 @@ def test_resnext_matches_the_reference(shared, tmp_path):
     reference = json.loads((shared / "reference/resnext101.json").read_text())
     assert resnext_shapes() == reference["shapes"]
     save_file(generated_state(reference["shapes"]), tmp_path / "weights")
-    encoder = Encoder(BACKBONES["resnext101"], tmp_path / "weights", FP32)
+    encoder = OneStream(BACKBONES["resnext101"], tmp_path / "weights", FP32)
     clip = np.random.RandomState(0).randint(0, 256, (16, 112, 112, 3)).astype(np.uint8)
     centred = torch.from_numpy(clip) - torch.tensor(BACKBONES["resnext101"].mean)
     assert_within(

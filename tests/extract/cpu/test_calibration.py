@@ -16,18 +16,18 @@ import pytest
 import torch
 from torch import nn
 
+from actrec.extract.backbones.backbone import as_tuple
 from actrec.extract.backbones.catalogue import BACKBONES, find_backbone
 from actrec.extract.backbones.layers import Layer
 from actrec.extract.cpu import kernels, trials
 from actrec.extract.cpu.calibration import calibrate, calibration_pixels, precision_of
 from actrec.extract.cpu.kernels import CalibrationStats, Int8, Packed, kernel_for
 from actrec.extract.cpu.trials import Plain
-from actrec.extract.encoder import Encoder
 from actrec.runtime.hardware import Hardware, choose_hardware
 from actrec.runtime.threads import side_by_side
 from actrec.video import Frames, sample_views
 from tests.synth import write_video
-from tests.tiny import cosine
+from tests.tiny import OneStream, cosine
 
 NATIVE = choose_hardware("cpu")
 needs_kernels = pytest.mark.skipif(not NATIVE.has_kernels, reason="needs an x86 CPU")
@@ -257,18 +257,24 @@ def test_weights_that_are_no_numbers_give_no_numbers():
 @pytest.mark.skipif(
     choose_hardware().dtype == torch.float32 and not NATIVE.int8, reason="the default is fp32"
 )
-@pytest.mark.parametrize("name", ["resnet50", "xclip", "dinov2-small", "timm:resnet18.a1_in1k"])
+@pytest.mark.parametrize(
+    "name", ["resnet50", "xclip", "xclip-cube", "vjepa2-128", "dinov2-small", "timm:resnet18.a1_in1k"]
+)
 def test_the_default_precision_stays_close_to_fp32_on_real_weights(name, shared):
     backbone = BACKBONES.get(name) or find_backbone(name, "appearance")
     video = next((shared / "data/ucf-original").rglob("v_BaseballPitch_g01_c03.avi"))
     bright = sample_views(video, [backbone.view]).frames[backbone.view]
     videos = [Frames(pixels=bright.pixels // share, index=bright.index) for share in (1, 32, 6)]
-    encoder = Encoder(backbone, None, choose_hardware())
-    plain, steps = encoder.plain_network(), slice(None, None, 1 if name == "xclip" else 5)
+    encoder = OneStream(backbone, None, choose_hardware())
+    plain, steps = (
+        encoder.plain_network(),
+        slice(None, None, 1 if name.startswith(("xclip", "vjepa2")) else 5),
+    )
     for frames, found in zip(videos, encoder(videos), strict=True):
-        assert cosine(found[steps], plain(encoder.inputs(torch.from_numpy(frames.pixels[steps])))) > 0.995
+        exact = as_tuple(plain(encoder.inputs(torch.from_numpy(frames.pixels[steps]))))[backbone.output]
+        assert cosine(found[steps], exact) > 0.995
     assert [encoder.precision_for(frames) for frames in videos[:2]] == [encoder.precision, "float32"]
-    assert (encoder.precision == "int8") == (encoder.hardware.int8 and name in ("resnet50", "xclip"))
+    assert (encoder.precision == "int8") == (encoder.hardware.int8 and name.startswith(("resnet50", "xclip")))
 
 
 @pytest.mark.parametrize("name", ["resnet152", "resnext101", "resnext101-64f"])
@@ -277,7 +283,7 @@ def test_each_step_of_a_long_wide_video_matches_plain_fp32_alone(name, paper, sm
     scene = calibration_pixels(BACKBONES["xclip"].view)[:, 0, :64].transpose(1, 0, 2, 3).reshape(64, -1, 3)
     pan = np.stack([scene[:, 2 * t : 2 * t + 112] * (t / 300) for t in range(300)]).astype(np.uint8)
     frames = sample_views(write_video(tmp_path / "pan.mp4", pan), [backbone.view]).frames[backbone.view]
-    encoder = Encoder(backbone, paper[backbone.kind == "motion"], choose_hardware())
+    encoder = OneStream(backbone, paper[backbone.kind == "motion"], choose_hardware())
     (found,), plain = encoder([frames]), encoder.plain_network()
     for step, other in (1, 14), (14, 1):
         expected = plain(encoder.inputs(torch.from_numpy(frames.pixels[frames.index[[step]]])))
@@ -288,7 +294,7 @@ def test_each_step_of_a_long_wide_video_matches_plain_fp32_alone(name, paper, sm
 def test_features_depend_neither_on_the_cores_nor_on_the_other_videos(name, two_cores):
     backbone = replace(BACKBONES[name], cpu_steps=16)  # A video alone then has all the cores.
     frames = Frames(pixels=calibration_pixels(backbone.view)[:, 0], index=np.arange(16)[:, None] % 4)
-    other, encoder = Frames(pixels=255 - frames.pixels, index=frames.index), Encoder(backbone, None, NATIVE)
+    other, encoder = Frames(pixels=255 - frames.pixels, index=frames.index), OneStream(backbone, None, NATIVE)
     (alone,) = encoder([frames])
     (on_one_core,) = side_by_side(encoder, [[other, frames]], most_cores=1)
     np.testing.assert_array_equal(on_one_core[1], alone)

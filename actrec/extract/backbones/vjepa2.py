@@ -1,0 +1,146 @@
+"""V-JEPA 2's ViT-L (Assran et al., 2025) with the attentive pooler trained on Something-Something v2.
+
+That set's classes differ only by what moves how, so the pooler has learnt to ignore the scene.
+Axes: N clips, P tokens, H heads, C channels.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from actrec.extract.backbones.backbone import Backbone
+from actrec.extract.backbones.layers import Layer
+from actrec.extract.backbones.parts import affine, layer_norm
+from actrec.pretrained.weights import Checkpoint
+from actrec.video import View
+
+_WIDTH = 1024
+_HEADS = 16
+_HEAD = _WIDTH // _HEADS
+_DEPTH = 24
+_POOLER_DEPTH = 3
+_TUBELET = 2, 16, 16
+_EPSILON = 1e-6
+_ROTATED = 20  # A head's channels for each of time, row and column. The last four are left alone.
+
+type _Rotary = tuple[Tensor, Tensor]
+
+
+def _rotary(grid: tuple[int, ...]) -> _Rotary:
+    """What multiplies each channel and its partner, (P, 1, 1, 2, 32), once the even channels come first.
+
+    Partners are neighbours, yet the frequencies run through twice in a row. The weights were trained so.
+    """
+    places = torch.cartesian_prod(*map(torch.arange, grid)).double()
+    frequencies = 10000 ** -(torch.arange(0, _ROTATED, 2).double() / _ROTATED).repeat(2)
+    angles = F.pad((places[..., None] * frequencies).flatten(1), (0, _HEAD - 3 * _ROTATED))
+    angles = angles.unflatten(1, (1, 1, -1, 2)).mT
+    return angles.cos().float().contiguous(), (angles.sin() * torch.tensor([[-1], [1]])).float().contiguous()
+
+
+def _attend(query_NHPC: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    return F.scaled_dot_product_attention(query_NHPC, key, value).transpose(1, 2).flatten(2)
+
+
+class _Mlp(nn.Module):
+    def __init__(self, checkpoint: Checkpoint, name: str, norm: str) -> None:
+        super().__init__()
+        self.norm = layer_norm(checkpoint, f"{name}.{norm}", _WIDTH, _EPSILON)
+        self.widen = Layer(*affine(checkpoint, f"{name}.mlp.fc1", 4 * _WIDTH, _WIDTH), "gelu")
+        self.narrow = Layer(*affine(checkpoint, f"{name}.mlp.fc2", _WIDTH, 4 * _WIDTH))
+
+    def forward(self, x_NPC: Tensor) -> Tensor:
+        return self.narrow(self.widen(self.norm(x_NPC)), x_NPC)
+
+
+class _Block(nn.Module):
+    def __init__(self, checkpoint: Checkpoint, name: str, norm: str, attention: tuple[str, ...]) -> None:
+        super().__init__()
+        *parts, out = (affine(checkpoint, f"{name}.{part}", _WIDTH, _WIDTH) for part in attention)
+        rows = torch.arange(3 * _WIDTH).view(3, _HEADS, -1, 2)
+        rows = torch.cat([rows[:2].mT.flatten(), rows[2].flatten()])
+        self.norm = layer_norm(checkpoint, f"{name}.{norm}1", _WIDTH, _EPSILON)
+        weight, bias = map(torch.cat, zip(*parts, strict=True))
+        self.project = Layer(weight[rows], bias[rows])
+        self.out = Layer(*out)
+        self.mlp = _Mlp(checkpoint, name, f"{norm}2")
+
+    def forward(self, x_NPC: Tensor, rotary: _Rotary | None = None) -> Tensor:
+        heads = self.project(self.norm(x_NPC)).unflatten(-1, (3, _HEADS, -1))
+        turned = heads[:, :, :2]
+        if rotary:
+            pairs = turned.unflatten(-1, (2, -1))
+            turned = pairs.flip(-2).mul_(rotary[1]).addcmul_(pairs, rotary[0]).flatten(-2)
+        query, key = turned.permute(2, 0, 3, 1, 4)
+        return self.mlp(self.out(_attend(query, key, heads[:, :, 2].transpose(1, 2)), x_NPC))
+
+
+class _Pooler(nn.Module):
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__()
+        attention = tuple(f"self_attn.{part}_proj" for part in ("q", "k", "v", "out"))
+        self.blocks = nn.Sequential(
+            *(
+                _Block(checkpoint, f"pooler.self_attention_layers.{number}", "layer_norm", attention)
+                for number in range(_POOLER_DEPTH)
+            )
+        )
+        name = "pooler.cross_attention_layer"
+        ask, *parts = (affine(checkpoint, f"{name}.cross_attn.{part}_proj", _WIDTH, _WIDTH) for part in "qkv")
+        self.token = nn.Parameter(checkpoint.take("pooler.query_tokens", 1, 1, _WIDTH))
+        self.query = nn.Parameter(F.linear(self.token, *ask).view(_HEADS, 1, _HEAD))
+        self.norm = layer_norm(checkpoint, f"{name}.layer_norm1", _WIDTH, _EPSILON)
+        weight, bias = map(torch.cat, zip(*parts, strict=True))
+        self.project = Layer(weight, bias)
+        self.mlp = _Mlp(checkpoint, name, "layer_norm2")
+
+    def forward(self, x_NPC: Tensor) -> Tensor:
+        heads = self.project(self.norm(self.blocks(x_NPC))).unflatten(-1, (2, _HEADS, -1))
+        key, value = heads.permute(2, 0, 3, 1, 4)
+        return self.mlp(_attend(self.query.expand(key.shape[0], -1, -1, -1), key, value) + self.token)[:, 0]
+
+
+class VJepa2(nn.Module):
+    """From the frames of whole videos to a vector for each. The rotary embedding allows any size."""
+
+    def __init__(self, checkpoint: Checkpoint, frames: int, size: int) -> None:
+        super().__init__()
+        name = "vjepa2.encoder"
+        weight, bias = affine(checkpoint, f"{name}.embeddings.patch_embeddings.proj", _WIDTH, 3, *_TUBELET)
+        self.embed = Layer(weight.movedim(1, -1).flatten(1), bias, lowest="fp32")
+        self.grid = tuple(whole // part for whole, part in zip((frames, size, size), _TUBELET, strict=True))
+        self.cosines, self.sines = map(nn.Buffer, _rotary(self.grid))
+        attention = tuple(f"attention.{part}" for part in ("query", "key", "value", "proj"))
+        self.blocks = nn.ModuleList(
+            _Block(checkpoint, f"{name}.layer.{number}", "norm", attention) for number in range(_DEPTH)
+        )
+        self.after = layer_norm(checkpoint, f"{name}.layernorm", _WIDTH, _EPSILON)
+        self.pooler = _Pooler(checkpoint)
+        checkpoint.finish(unused=("vjepa2.predictor.", "classifier."))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        sizes = (size for pair in zip(self.grid, _TUBELET, strict=True) for size in pair)
+        tubelets = frames.movedim(1, -1).reshape(-1, *sizes, 3).permute(0, 1, 3, 5, 2, 4, 6, 7)
+        x_NPC = self.embed(tubelets.flatten(4).flatten(1, 3)).to(self.sines.dtype)
+        for block in self.blocks:
+            x_NPC = block(x_NPC, (self.cosines, self.sines))
+        return self.pooler(self.after(x_NPC))
+
+
+def _vjepa2(frames: int, size: int) -> Backbone:
+    return Backbone(
+        name=f"vjepa2-{size}",
+        kind="motion",
+        build=lambda state: VJepa2(Checkpoint(state), frames, size),
+        tap="output of the attentive pooler",
+        step_shape=(_WIDTH,),
+        cpu_steps=frames,
+        whole_video=True,
+        pooled=True,
+        source="facebook/vjepa2-vitl-fpc16-256-ssv2",
+        gigabytes=1.5,
+        view=View(size=size, crop=False, clip_length=1, steps=frames),
+    )
+
+
+VJEPA2 = _vjepa2(8, 128), _vjepa2(16, 256)

@@ -1,0 +1,64 @@
+"""Which backbones an extraction runs, and on which weights: by its flags, its store and its preset."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from actrec.errors import ActrecError, require_choice
+from actrec.extract.backbones.backbone import Backbone
+from actrec.extract.backbones.catalogue import DEFAULT_PRESET, PRESETS, backbone_of, find_backbone
+from actrec.features import Kind, Spec, stream_names
+from actrec.video import Region
+
+type Wanted = list[tuple[Backbone, Path | None]]
+
+
+def choose_backbones(
+    preset: str | None,
+    names: Mapping[Kind, str | None],
+    weights: Mapping[Kind, str | Path | None],
+    held: Mapping[Spec, Path | None],
+    *,
+    fps: float | None,
+    crop: Region | None,
+) -> Wanted:
+    """`held` is the streams that stay unless `names` replace them, with their weights files."""
+    require_choice("preset", preset or DEFAULT_PRESET, PRESETS)
+    keeps_all = held and not any(names.values())
+    wanted: Wanted = []
+    for kind, chosen in names.items():
+        kept = [(backbone_of(spec), own) for spec, own in held.items() if spec.kind == kind and not chosen]
+        if kept or keeps_all:
+            wanted += kept
+        else:
+            listed = stream_names(kind, chosen or PRESETS[preset or DEFAULT_PRESET][kind])
+            wanted += [(find_backbone(name, kind), None) for name in listed]
+    if not wanted:
+        raise ActrecError(
+            "--appearance and --motion are both none, which leaves nothing to extract. Name one."
+        )
+    wanted = [(backbone.at(fps).within(crop or backbone.view.region), own) for backbone, own in wanted]
+    if fps is not None and not any(backbone.view.fps for backbone, _ in wanted):
+        raise ActrecError(
+            "--fps is for backbones that take clips, and these spread single frames over the whole video. "
+            "Leave it out, or give --source-fps for videos that state no rate."
+        )
+    files = {_network_for(kind, wanted): Path(path) for kind, path in weights.items() if path}
+    if len(files) < len({path for path in weights.values() if path}):
+        raise ActrecError("One network gives both streams, so it takes one file. Leave out --motion-weights.")
+    return [(backbone, files.get(backbone.network, own)) for backbone, own in wanted]
+
+
+def _network_for(kind: Kind, wanted: Wanted) -> object:
+    """Among several motion networks, the file is for the one that does not give the cube as well."""
+    networks = {backbone.network: backbone.name for backbone, _ in wanted if backbone.kind == kind}
+    if not networks:
+        raise ActrecError(f"--{kind}-weights has no use with --{kind} none. Leave one of them out.")
+    if len(networks) > 1:
+        cubes = {backbone.network for backbone, _ in wanted if backbone.kind != kind}
+        networks = {network: name for network, name in networks.items() if network not in cubes}
+    if len(networks) > 1:
+        raise ActrecError(
+            f"--{kind}-weights could be for any of {', '.join(networks.values())}. "
+            f"Extract them one at a time, and give train-seq --{kind} all their names."
+        )
+    return next(iter(networks))
