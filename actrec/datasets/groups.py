@@ -3,11 +3,11 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from actrec.datasets.looks import look_alikes, looks
+from actrec.datasets.looks import count_alike, look_alikes, looks
 from actrec.errors import ActrecError
 from actrec.segments import file_hash
 
@@ -15,6 +15,7 @@ from actrec.segments import file_hash
 # down to nothing in the first two, so the last fills up the whole from classes that are below their share.
 # Hold-outs skip the first, which would keep large groups out of every test.
 _FITS, _NEARER, _FILL = 1.0, 0.5, 0.0
+_FRAMES = slice(2, None, 4)
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Example:
 
     `copy_of` is the id that stands for the video's set of near-copies, and is empty where it has none.
     `fingerprint` is only for a video whose group is unknown, which is held out with those that look like it.
+    Once held out, `place` names that set, which then counts as related too.
     """
 
     id: str
@@ -31,6 +33,7 @@ class Example:
     content_hash: str
     copy_of: str = ""
     fingerprint: np.ndarray | None = field(default=None, compare=False, repr=False)
+    place: str = field(default="", compare=False)
 
 
 class _Cluster:
@@ -40,7 +43,6 @@ class _Cluster:
         self.examples = examples
         self.counts = sorted(Counter(example.label for example in examples).items())
         first = min(example.id for example in examples)
-        self.by_looks = False
         self.rank = hashlib.sha256(first.encode(errors="surrogatepass")).digest()
 
 
@@ -92,11 +94,21 @@ def cluster_numbers(examples: Sequence[Example]) -> list[int]:
     firsts: dict[tuple[int, str], int] = {}
     for index, example in enumerate(examples):
         marks = example.group.casefold(), file_hash(example.content_hash), example.copy_of or example.id
-        for mark in enumerate(marks):
+        for mark in enumerate([*marks, example.place or example.id]):
             if (first := firsts.setdefault(mark, index)) != index:
                 related.merge(first, index)
     numbers: dict[int, int] = {}
     return [numbers.setdefault(related[index], len(numbers)) for index in range(len(examples))]
+
+
+def in_trained_places(train: Sequence[Example], held: Sequence[Example]) -> int:
+    """How many of the held-out videos without a group look just like a training video of their class."""
+    by_class = defaultdict[str, tuple[list[np.ndarray], list[np.ndarray]]](lambda: ([], []))
+    for side, examples in enumerate([train, held]):
+        for example in examples:
+            if example.fingerprint is not None:
+                by_class[example.label][side].append(example.fingerprint[_FRAMES])
+    return sum(count_alike(looks(new), looks(known)) for known, new in by_class.values() if known and new)
 
 
 def _clusters(examples: Sequence[Example], share: float, barred: Collection[str] = ()) -> list[_Cluster]:
@@ -105,7 +117,9 @@ def _clusters(examples: Sequence[Example], share: float, barred: Collection[str]
     clusters, ungrouped, prints = [], [], []
     for cluster in related:
         own = [
-            e.fingerprint[2::4] for e in cluster.examples if e.fingerprint is not None and e.id not in barred
+            e.fingerprint[_FRAMES]
+            for e in cluster.examples
+            if e.fingerprint is not None and e.id not in barred
         ]
         if len(own) == len(cluster.examples):
             ungrouped.append(cluster)
@@ -117,7 +131,8 @@ def _clusters(examples: Sequence[Example], share: float, barred: Collection[str]
         means = np.add.reduceat(looks(prints), sizes.cumsum() - sizes) / sizes[:, None].astype(np.float32)
         commonest = [max(cluster.counts, key=lambda count: count[1])[0] for cluster in ungrouped]
         for cluster in _gathered(look_alikes(means, commonest, share), (c.examples for c in ungrouped)):
-            cluster.by_looks = True
+            place = min(example.id for example in cluster.examples)
+            cluster.examples = [replace(example, place=place) for example in cluster.examples]
             clusters.append(cluster)
     return sorted(clusters, key=lambda cluster: cluster.rank)
 
@@ -137,7 +152,7 @@ def _for_classes_left_out(
     for cluster in clusters:
         needed = any(not held[label] and totals[label] * share >= 1 for label, _ in cluster.counts)
         if (
-            cluster.by_looks
+            cluster.examples[0].place
             and needed
             and all(held[label] + n <= 0.6 * totals[label] for label, n in cluster.counts)
         ):

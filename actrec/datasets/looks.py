@@ -14,6 +14,7 @@ _LAYOUT_WEIGHT = 0.35
 # is against that of the smallest set around it that is too large, and for a scene against its class's.
 _PLACE, _SCENE = (0.3, 0.8), (0.7, 0.5)
 _MOST_LINKED = 2000
+_SAME_PLACE = 0.3  # Unrelated clips are about 1.1 apart.
 
 
 def looks(fingerprints: Sequence[np.ndarray]) -> np.ndarray:
@@ -41,11 +42,18 @@ def _shares(values: np.ndarray, bins: np.ndarray) -> np.ndarray:
     return weights / weights.sum(-1, keepdims=True)
 
 
+def count_alike(new: np.ndarray, known: np.ndarray) -> int:
+    """How many of the `new` looks are of a place among those `known`."""
+    from sklearn.metrics import pairwise_distances_argmin_min
+
+    return int((pairwise_distances_argmin_min(new, known)[1] < _SAME_PLACE).sum())
+
+
 def look_alikes(vectors: np.ndarray, labels: Sequence[str], share: float) -> list[int]:
     """A number for each of the `looks`, the same for those that should be held out together.
 
     Clips of one place are joined first, across classes. Each class is then cut into sets of at most `share`
-    of it, but not through a scene. No set holds most of a class, so one camera for all clips still splits.
+    of it, but not through a scene. No set holds nearly all of a class, so one camera still splits.
     """
     classes = np.unique_inverse(labels).inverse_indices
     places = _cut(vectors, classes, np.ones(len(classes)), 0, *_PLACE)

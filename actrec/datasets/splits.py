@@ -1,11 +1,11 @@
 """From video ids and a source of labels to training, validation and test parts."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from actrec.datasets.copies.identity import Fingerprint, copy_sets
-from actrec.datasets.groups import Example, group_folds, hold_out
+from actrec.datasets.groups import Example, group_folds, hold_out, in_trained_places
 from actrec.datasets.labels import Labels
 from actrec.datasets.listing import Entry, Listing, Side, first_few
 from actrec.datasets.names import VideoFinder, source_of
@@ -104,6 +104,12 @@ def make_split(
         ),
         *_split_notes(listing, whole, cut_test),
     )
+    if cut_test:
+        notes += _too_few_places("test", [(train, test)])
+    if each or cut_val:
+        notes += _too_few_places(
+            "cross-validated" if each else "validation", each or [(whole.train, whole.val)]
+        )
     if folds and len(each) < folds:
         notes += (f"There are {len(each)} folds and not {folds}, as no more can be kept apart.",)
     return replace(whole, notes=notes, folds=tuple(split_of(*pair) for pair in each))
@@ -220,6 +226,17 @@ def _how_cut(parts: list[str], examples: Iterable[Example], found: Mapping[str, 
     if parts:
         units = sorted(set(map(unit, examples)))
         yield f"actrec cut the {' and the '.join(parts)} by {'; and by '.join(units)}."
+
+
+def _too_few_places(
+    part: str, cuts: Sequence[tuple[Sequence[Example], Sequence[Example]]]
+) -> tuple[str, ...]:
+    alike, held = sum(in_trained_places(*cut) for cut in cuts), sum(len(own) for _, own in cuts)
+    note = (
+        f"There are too few places to keep them apart: {alike} of the {held} {part} videos look just like "
+        "a training video of their class, so their score says little about new places."
+    )
+    return (note,) if alike > held / 2 else ()
 
 
 def _split_notes(listing: Listing, parts: Split, cut_test: bool) -> Iterator[str]:

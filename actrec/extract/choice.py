@@ -36,7 +36,8 @@ def choose_backbones(
         raise ActrecError(
             "--appearance and --motion are both none, which leaves nothing to extract. Name one."
         )
-    wanted = [(backbone.at(fps).within(crop or backbone.view.region), own) for backbone, own in wanted]
+    crop = crop or next(filter(None, (backbone.view.region for backbone, _ in wanted)), None)
+    wanted = [(backbone.at(fps).within(crop), own) for backbone, own in wanted]
     if fps is not None and not any(backbone.view.fps for backbone, _ in wanted):
         raise ActrecError(
             "--fps is for backbones that take clips, and these spread single frames over the whole video. "

@@ -84,7 +84,7 @@ def extract_features(
     backlog = Backlog(writer, encoders, named, sources)
     jobs = backlog.jobs(listed & sources.keys())
     # A crop or weights that do not fit are refused here, before the store is touched.
-    if region and jobs:
+    if region and jobs and len(jobs) == len(listed & sources.keys()):
         _require_fit(region, [video for video, _ in jobs.values()])
     load_networks({encoder for _, lacking in jobs.values() for encoder in lacking})
     weights = {spec: encoder.own_weights for encoder in encoders for spec in encoder.specs}

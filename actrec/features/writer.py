@@ -68,7 +68,9 @@ class StoreWriter:
             keys = read_catalogue(self.path).latest if is_store(self.path) else ()
             paths = [self.path / key / SPEC for key in keys] or sorted(self.path.glob(f"*-????????/{SPEC}"))
             cure = "Name the store's backbones with --appearance and --motion, which writes it anew."
-            specs = [read_record(path, Spec, FORMAT, cure) for path in paths]
+            specs = [read_record(path, Spec, FORMAT, cure) for path in paths if path.parent.exists()]
+            if sum(spec.kind == "appearance" for spec in specs) > 1:
+                raise ActrecError(f"{self.path} has lost its {CATALOGUE}, and holds several cubes. {cure}")
             return {
                 spec: own if (own := self.path / spec.key / WEIGHTS).is_file() else None for spec in specs
             }
@@ -136,12 +138,13 @@ class StoreWriter:
         def write() -> None:
             if hidden:
                 log.info("%d videos have gone or changed. Their rows are hidden, and kept.", hidden)
+            for spec in specs:
+                write_record(self.path / spec.key / SPEC, spec)
             self._write_catalogue()
             for spec in specs:
                 own = (weights or {}).get(spec)
                 if own and not holds_weights(copy := self.path / spec.key / WEIGHTS, spec):
                     publish_copy(own, copy)
-                write_record(self.path / spec.key / SPEC, spec)
             sweep(self.path)
 
         self._ranks.once(write)

@@ -98,6 +98,7 @@ def _train(job: TrainingJob, parts: Split, model: ModelName, shortcut: bool, hid
     with seeded(hardware, options.seed):
         network = SequenceClassifier.for_streams(config, specs, len(parts.classes)).to(hardware.device)
 
+    untrained = {name: parameter.detach().clone() for name, parameter in network.named_parameters()}
     load = partial(StoredVideos, job.streams, classes=parts.classes, hardware=hardware)
 
     def learn(train: Videos, val: Videos | None) -> Training:
@@ -114,7 +115,9 @@ def _train(job: TrainingJob, parts: Split, model: ModelName, shortcut: bool, hid
         if network.probe:
             fit_probe(network, network.probe, both, None, chosen.inverse_regularisation)
         else:
-            epochs = math.ceil(recipe.refit_share * (chosen.chosen_epoch or 1))
+            # Going on from the trained weights would favour the places that those have seen.
+            network.load_state_dict(untrained, strict=False)
+            epochs = math.ceil(recipe.refit_share * recipe.epochs)
             fit(network, both, None, replace(recipe, epochs=epochs, refit_share=0.0), job, refit=True)
 
     log.info("Training %s on %s", model, " + ".join(spec.name for spec in specs))

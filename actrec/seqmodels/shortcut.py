@@ -55,8 +55,12 @@ class Probe(nn.Module):
         return pooled_BTX.to(self.linear.weight.dtype).mean(1)
 
     def forward(self, pooled_BTX: Tensor, cubes_BTRD: Tensor | None, noise: float) -> Tensor:
-        summary = self.standardise(self.summarise(pooled_BTX, self.drift(cubes_BTRD)))
-        return self.linear(summary + noise * torch.randn_like(summary) if noise else summary)
+        logits = self.linear(self.standardise(self.summarise(pooled_BTX, self.drift(cubes_BTRD))))
+        if noise:  # What noise on the inputs would do to each logit, with far steadier gradients.
+            return logits + (noise * self.linear.weight.norm(dim=1)).to(logits.dtype) * torch.randn_like(
+                logits
+            )
+        return logits
 
 
 class Shortcut(Probe):

@@ -25,7 +25,7 @@ class Recipe:
     head_lr_factor: float = 1.0
     """How much faster than the rest a model's `head` learns."""
     refit_share: float = 0.0
-    """The share of the chosen epochs for which training then goes on, with the validation videos added."""
+    """The share of the epochs for which the model is then trained anew, with the validation videos added."""
 
     def __post_init__(self) -> None:
         for name in "lr", "epochs", "batch_size":

@@ -77,7 +77,7 @@ def complete[Data: Videos](
         training = learn(load(parts.train), val)
         scores = score_model(model, val, hardware, cluster_numbers(parts.val)) if val else None
         if refit and val and recipe.refit_share:
-            log.info("Going on with the validation videos added")
+            log.info("Training again, with the validation videos added")
             refit(load(seen), training)
             training = replace(training, refitted=True)
         known = (fingerprints[name] for name in with_recordings(e.id for e in seen) if name in fingerprints)

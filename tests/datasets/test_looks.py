@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from actrec.datasets import Labels, VideoSet, looks, make_split
+from actrec.datasets import Labels, VideoSet, cluster_numbers, looks, make_split
 from actrec.datasets.copies.identity import Fingerprint
 
 
@@ -64,6 +64,10 @@ def test_no_place_is_on_both_sides_of_any_cut(classes, rooms, each, shared, ligh
 def test_of_two_places_one_is_tested():
     places = clips(4, 2, 10, shared=False)
     split = make_split(video_set(places))
+    assert len(set(cluster_numbers(split.test))) <= 4
+    assert [note for note in split.notes if "too few places" in note and "validation" in note] == [
+        split.notes[-1]
+    ]
     assert len(split.test) == 40 and len(split.train) > len(split.val) > 0
     assert places_of(split.test, places).isdisjoint(places_of(split.train + split.val, places))
 
@@ -73,6 +77,7 @@ def test_one_camera_or_a_place_for_each_clip_splits_as_usual(one_camera):
     places = {name: 0 if one_camera else number for number, name in enumerate(clips(4, 1, 40, shared=True))}
     split = make_split(video_set(places), folds=4)
     assert 0.12 < len(split.test) / 160 < 0.36 and len(split.train) / 160 > 0.45
+    assert ("too few places" in split.notes[-1]) == one_camera
     for part in split.val, split.test, *(fold.test for fold in split.folds):
         assert len({example.label for example in part}) == 4
 

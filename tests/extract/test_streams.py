@@ -1,8 +1,10 @@
 """Presets, several streams from one pass, streams of different lengths, and `--crop`."""
 
 import json
+import shutil
 from dataclasses import replace
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -133,6 +135,31 @@ def test_a_store_keeps_its_backbones_their_weights_rate_and_crop(tiny, videos, s
     assert [stream.spec for stream in FeatureStore(store).latest] == before
     assert extract_features(videos, store, motion="none").up_to_date == 10
     assert extract_features(videos, store).streams == ["cubes"]
+
+
+def test_a_new_half_takes_the_crop_of_the_half_that_stays(small, videos, store):
+    extract_features(
+        videos, store, crop="0,0,32,24", motion="none", appearance_weights=small["appearance_weights"]
+    )
+    extract_features(videos, store, motion="pooled", motion_weights=small["motion_weights"])
+    assert [stream.spec.crop for stream in FeatureStore(store).latest] == [(0, 0, 32, 24)] * 2
+
+
+def test_a_cropped_store_goes_on_past_a_bad_video_a_full_disk_and_a_lost_file(
+    small, videos, store, monkeypatch
+):
+    (videos / "red/bad.mp4").write_text("no video")
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="full"):
+        patch.setattr("actrec.features.writer.publish_copy", Mock(side_effect=OSError("full")))
+        extract_features(videos, store, crop="0,0,32,24", **small)
+    for _ in range(2):
+        assert list(extract_features(videos, store, crop="0,0,32,24", **small).failures) == ["red/bad.mp4"]
+    shutil.rmtree(next(store.glob("pooled-*")))
+    assert extract_features(videos, store).streams == ["cube", "vectors"]
+    extract_features(videos, store, preset="balanced", **small)
+    (store / "store.json").unlink()
+    with pytest.raises(ActrecError, match=r"several cubes.*--appearance"):
+        extract_features(videos, store)
 
 
 def test_shorter_streams_repeat_their_steps():

@@ -145,7 +145,7 @@ def test_a_run_of_format_1_goes_on_only_with_labels_that_are_older(tmp_path):
     store, run, labels = released / "store", released / "probe", tmp_path / "labels.csv"
     plan = (run / "run.json").read_bytes()
     metrics = train_seq(store, run, model="probe")
-    assert (metrics.test.top1, metrics.test.groups) == (1, 3) and "no thumbnails" in metrics.notes[-1]
+    assert (metrics.test.top1, metrics.test.groups) == (1, 3) and "no thumbnails" in metrics.notes[1]
     one, other, _ = json.loads(plan)["test"]
     classes = {name: name.split("/")[0] for name in actrec.FeatureStore(store).video_ids}
     classes[one], classes[other] = classes[other], classes[one]
