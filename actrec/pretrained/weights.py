@@ -92,6 +92,10 @@ class Checkpoint:
             raise _misfit(key, value, shape)
         return value.float()
 
+    def affine(self, name: str, *shape: int) -> tuple[Tensor, Tensor]:
+        """A layer's weight, of this shape, and its bias."""
+        return self.take(f"{name}.weight", *shape), self.take(f"{name}.bias", shape[0])
+
     def finish(self, unused: tuple[str, ...] = ()) -> None:
         for key, value in self._left.items():
             if not key.startswith(unused):

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from actrec.extract.backbones.backbone import Backbone
-from actrec.extract.backbones.layers import Layer
-from actrec.extract.backbones.parts import affine, layer_norm
+from actrec.extract.backbones.layers import Layer, Precision
 from actrec.pretrained.weights import Checkpoint
 from actrec.video import View
 
@@ -19,8 +18,9 @@ _HEADS = 16
 _HEAD = _WIDTH // _HEADS
 _DEPTH = 24
 _POOLER_DEPTH = 3
+# These blocks and the sum along the skips stay in fp32. In bf16, some dark videos would stray past 0.995.
+_EXACT_DEPTH = 2
 _TUBELET = 2, 16, 16
-_EPSILON = 1e-6
 _ROTATED = 20  # A head's channels for each of time, row and column. The last four are left alone.
 
 type _Rotary = tuple[Tensor, Tensor]
@@ -42,37 +42,55 @@ def _attend(query_NHPC: Tensor, key: Tensor, value: Tensor) -> Tensor:
     return F.scaled_dot_product_attention(query_NHPC, key, value).transpose(1, 2).flatten(2)
 
 
+def _normalised(x_NPC: Tensor) -> Tensor:
+    return F.layer_norm(x_NPC, (_WIDTH,), eps=1e-6)
+
+
+def _folded(checkpoint: Checkpoint, norm: str, *layers: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    """The layers as one, with the scale and shift of the norm before them taken in."""
+    (scale, shift), (weight, bias) = (
+        checkpoint.affine(norm, _WIDTH),
+        map(torch.cat, zip(*layers, strict=True)),
+    )
+    return weight * scale, bias + weight @ shift
+
+
 class _Mlp(nn.Module):
-    def __init__(self, checkpoint: Checkpoint, name: str, norm: str) -> None:
+    def __init__(self, checkpoint: Checkpoint, name: str, norm: str, lowest: Precision = "half") -> None:
         super().__init__()
-        self.norm = layer_norm(checkpoint, f"{name}.{norm}", _WIDTH, _EPSILON)
-        self.widen = Layer(*affine(checkpoint, f"{name}.mlp.fc1", 4 * _WIDTH, _WIDTH), "gelu")
-        self.narrow = Layer(*affine(checkpoint, f"{name}.mlp.fc2", _WIDTH, 4 * _WIDTH))
+        widen = checkpoint.affine(f"{name}.mlp.fc1", 4 * _WIDTH, _WIDTH)
+        self.widen = Layer(*_folded(checkpoint, f"{name}.{norm}", widen), "gelu", lowest=lowest)
+        self.narrow = Layer(*checkpoint.affine(f"{name}.mlp.fc2", _WIDTH, 4 * _WIDTH), lowest=lowest)
 
     def forward(self, x_NPC: Tensor) -> Tensor:
-        return self.narrow(self.widen(self.norm(x_NPC)), x_NPC)
+        return x_NPC + self.narrow(self.widen(_normalised(x_NPC)))
 
 
 class _Block(nn.Module):
-    def __init__(self, checkpoint: Checkpoint, name: str, norm: str, attention: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        name: str,
+        norm: str,
+        attention: tuple[str, ...],
+        lowest: Precision = "half",
+    ) -> None:
         super().__init__()
-        *parts, out = (affine(checkpoint, f"{name}.{part}", _WIDTH, _WIDTH) for part in attention)
+        *parts, out = (checkpoint.affine(f"{name}.{part}", _WIDTH, _WIDTH) for part in attention)
         rows = torch.arange(3 * _WIDTH).view(3, _HEADS, -1, 2)
-        rows = torch.cat([rows[:2].mT.flatten(), rows[2].flatten()])
-        self.norm = layer_norm(checkpoint, f"{name}.{norm}1", _WIDTH, _EPSILON)
-        weight, bias = map(torch.cat, zip(*parts, strict=True))
-        self.project = Layer(weight[rows], bias[rows])
-        self.out = Layer(*out)
-        self.mlp = _Mlp(checkpoint, name, f"{norm}2")
+        rows = torch.cat([rows[:2].mT.flatten(), rows[2].flatten()])  # See `_rotary`.
+        weight, bias = _folded(checkpoint, f"{name}.{norm}1", *parts)
+        self.project, self.out = Layer(weight[rows], bias[rows], lowest=lowest), Layer(*out, lowest=lowest)
+        self.mlp = _Mlp(checkpoint, name, f"{norm}2", lowest)
 
     def forward(self, x_NPC: Tensor, rotary: _Rotary | None = None) -> Tensor:
-        heads = self.project(self.norm(x_NPC)).unflatten(-1, (3, _HEADS, -1))
+        heads = self.project(_normalised(x_NPC)).unflatten(-1, (3, _HEADS, -1))
         turned = heads[:, :, :2]
         if rotary:
             pairs = turned.unflatten(-1, (2, -1))
             turned = pairs.flip(-2).mul_(rotary[1]).addcmul_(pairs, rotary[0]).flatten(-2)
         query, key = turned.permute(2, 0, 3, 1, 4)
-        return self.mlp(self.out(_attend(query, key, heads[:, :, 2].transpose(1, 2)), x_NPC))
+        return self.mlp(x_NPC + self.out(_attend(query, key, heads[:, :, 2].transpose(1, 2))))
 
 
 class _Pooler(nn.Module):
@@ -86,18 +104,18 @@ class _Pooler(nn.Module):
             )
         )
         name = "pooler.cross_attention_layer"
-        ask, *parts = (affine(checkpoint, f"{name}.cross_attn.{part}_proj", _WIDTH, _WIDTH) for part in "qkv")
+        ask, *parts = (checkpoint.affine(f"{name}.cross_attn.{part}_proj", _WIDTH, _WIDTH) for part in "qkv")
         self.token = nn.Parameter(checkpoint.take("pooler.query_tokens", 1, 1, _WIDTH))
         self.query = nn.Parameter(F.linear(self.token, *ask).view(_HEADS, 1, _HEAD))
-        self.norm = layer_norm(checkpoint, f"{name}.layer_norm1", _WIDTH, _EPSILON)
-        weight, bias = map(torch.cat, zip(*parts, strict=True))
-        self.project = Layer(weight, bias)
+        self.project = Layer(*_folded(checkpoint, f"{name}.layer_norm1", *parts))
         self.mlp = _Mlp(checkpoint, name, "layer_norm2")
 
     def forward(self, x_NPC: Tensor) -> Tensor:
-        heads = self.project(self.norm(self.blocks(x_NPC))).unflatten(-1, (2, _HEADS, -1))
+        heads = self.project(_normalised(self.blocks(x_NPC))).unflatten(-1, (2, _HEADS, -1))
         key, value = heads.permute(2, 0, 3, 1, 4)
-        return self.mlp(_attend(self.query.expand(key.shape[0], -1, -1, -1), key, value) + self.token)[:, 0]
+        return self.mlp(
+            _attend(self.query.expand(key.shape[0], -1, -1, -1), key, value) + self.token.float()
+        )[:, 0]
 
 
 class VJepa2(nn.Module):
@@ -106,25 +124,32 @@ class VJepa2(nn.Module):
     def __init__(self, checkpoint: Checkpoint, frames: int, size: int) -> None:
         super().__init__()
         name = "vjepa2.encoder"
-        weight, bias = affine(checkpoint, f"{name}.embeddings.patch_embeddings.proj", _WIDTH, 3, *_TUBELET)
+        weight, bias = checkpoint.affine(f"{name}.embeddings.patch_embeddings.proj", _WIDTH, 3, *_TUBELET)
         self.embed = Layer(weight.movedim(1, -1).flatten(1), bias, lowest="fp32")
         self.grid = tuple(whole // part for whole, part in zip((frames, size, size), _TUBELET, strict=True))
         self.cosines, self.sines = map(nn.Buffer, _rotary(self.grid))
         attention = tuple(f"attention.{part}" for part in ("query", "key", "value", "proj"))
         self.blocks = nn.ModuleList(
-            _Block(checkpoint, f"{name}.layer.{number}", "norm", attention) for number in range(_DEPTH)
+            _Block(
+                checkpoint,
+                f"{name}.layer.{number}",
+                "norm",
+                attention,
+                "fp32" if number < _EXACT_DEPTH else "half",
+            )
+            for number in range(_DEPTH)
         )
-        self.after = layer_norm(checkpoint, f"{name}.layernorm", _WIDTH, _EPSILON)
+        self.scale, self.shift = map(nn.Parameter, checkpoint.affine(f"{name}.layernorm", _WIDTH))
         self.pooler = _Pooler(checkpoint)
         checkpoint.finish(unused=("vjepa2.predictor.", "classifier."))
 
     def forward(self, frames: Tensor) -> Tensor:
         sizes = (size for pair in zip(self.grid, _TUBELET, strict=True) for size in pair)
         tubelets = frames.movedim(1, -1).reshape(-1, *sizes, 3).permute(0, 1, 3, 5, 2, 4, 6, 7)
-        x_NPC = self.embed(tubelets.flatten(4).flatten(1, 3)).to(self.sines.dtype)
+        x_NPC = self.embed(tubelets.flatten(4).flatten(1, 3))
         for block in self.blocks:
             x_NPC = block(x_NPC, (self.cosines, self.sines))
-        return self.pooler(self.after(x_NPC))
+        return self.pooler(_normalised(x_NPC) * self.scale + self.shift)
 
 
 def _vjepa2(frames: int, size: int) -> Backbone:

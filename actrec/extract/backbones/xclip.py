@@ -11,7 +11,6 @@ from torch.nn import functional as F
 
 from actrec.extract.backbones.backbone import GRID, Backbone
 from actrec.extract.backbones.layers import Layer, Precision
-from actrec.extract.backbones.parts import affine, layer_norm
 from actrec.pretrained.weights import Checkpoint
 from actrec.video import STEPS, View
 
@@ -25,15 +24,21 @@ _CUBE_DEPTH = 6  # Later tokens tell more of what is there, and less of how it m
 _QUICK_GELU = 1.702  # CLIP's activation is swish(1.702 x) / 1.702.
 
 
+def _norm(checkpoint: Checkpoint, name: str) -> nn.LayerNorm:
+    norm = nn.LayerNorm(_WIDTH)
+    norm.weight.data, norm.bias.data = checkpoint.affine(name, _WIDTH)
+    return norm
+
+
 class _Attention(nn.Module):
     def __init__(self, checkpoint: Checkpoint, name: str, norm: str, lowest: Precision) -> None:
         super().__init__()
         weights, biases = zip(
-            *(affine(checkpoint, f"{name}.{part}_proj", _WIDTH, _WIDTH) for part in "qkv"), strict=True
+            *(checkpoint.affine(f"{name}.{part}_proj", _WIDTH, _WIDTH) for part in "qkv"), strict=True
         )
-        self.norm = layer_norm(checkpoint, norm, _WIDTH)
+        self.norm = _norm(checkpoint, norm)
         self.project = Layer(torch.cat(weights), torch.cat(biases), lowest=lowest)
-        self.out = Layer(*affine(checkpoint, f"{name}.out_proj", _WIDTH, _WIDTH), lowest=lowest)
+        self.out = Layer(*checkpoint.affine(f"{name}.out_proj", _WIDTH, _WIDTH), lowest=lowest)
 
     def forward(self, x_NPC: Tensor, kept: int) -> Tensor:
         """The first `kept` tokens, with what they see in all tokens added."""
@@ -51,15 +56,15 @@ class _Block(nn.Module):
         super().__init__()
         name = f"encoder.layers.{number}"
         self.kept = 1 if number == _DEPTH - 1 else _TOKENS  # The tap reads only the class token.
-        self.message = Layer(*affine(checkpoint, f"{name}.message_fc", _WIDTH, _WIDTH))
+        self.message = Layer(*checkpoint.affine(f"{name}.message_fc", _WIDTH, _WIDTH))
         self.exchange = _Attention(checkpoint, f"{name}.message_attn", f"{name}.message_ln", "half")
         self.attention = _Attention(checkpoint, f"{name}.self_attn", f"{name}.layer_norm1", "int8")
-        self.norm = layer_norm(checkpoint, f"{name}.layer_norm2", _WIDTH)
-        weight, bias = affine(checkpoint, f"{name}.mlp.fc1", 4 * _WIDTH, _WIDTH)
+        self.norm = _norm(checkpoint, f"{name}.layer_norm2")
+        weight, bias = checkpoint.affine(f"{name}.mlp.fc1", 4 * _WIDTH, _WIDTH)
         # A few huge values, in the early blocks' input and in every block's hidden layer, rule out int8.
         lowest: Precision = "int8" if number >= _DEPTH // 2 else "half"
         self.widen = Layer(weight * _QUICK_GELU, bias * _QUICK_GELU, "swish", lowest=lowest)
-        weight, bias = affine(checkpoint, f"{name}.mlp.fc2", _WIDTH, 4 * _WIDTH)
+        weight, bias = checkpoint.affine(f"{name}.mlp.fc2", _WIDTH, 4 * _WIDTH)
         self.narrow = Layer(weight / _QUICK_GELU, bias)
 
     def forward(self, x_NPC: Tensor, clip_length: int) -> Tensor:
@@ -81,9 +86,9 @@ class XClip(nn.Module):
         self.embed = Layer(patches.movedim(1, -1).flatten(1), torch.zeros(_WIDTH), lowest="fp32")
         self.first = nn.Parameter(places[:1] + checkpoint.take("embeddings.class_embedding", _WIDTH))
         self.places = nn.Parameter(places[1:])
-        self.before = layer_norm(checkpoint, "pre_layernorm", _WIDTH)
+        self.before = _norm(checkpoint, "pre_layernorm")
         self.blocks = nn.ModuleList(_Block(checkpoint, number) for number in range(_DEPTH))
-        self.after = layer_norm(checkpoint, "post_layernorm", _WIDTH)
+        self.after = _norm(checkpoint, "post_layernorm")
         checkpoint.finish(unused=("embeddings.position_ids",))
 
     def forward(self, frames: Tensor, length: int = _FRAMES) -> tuple[Tensor, ...]:
