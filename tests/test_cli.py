@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,6 +36,11 @@ def original(tmp_path_factory):
 def trained(original, tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return shutil.copytree(original, tmp_path, dirs_exist_ok=True)
+
+
+def held_out():
+    """How many of the 30 videos the run holds out."""
+    return len(json.loads(Path("run/run.json").read_text())["test"])
 
 
 def test_predict_needs_only_the_run_and_makes_the_stores_features(trained, tiny):
@@ -68,7 +74,10 @@ def test_evaluate_scores_the_unseen_videos_of_a_store_or_a_folder(trained):
     expected = json.loads((trained / "run/metrics.json").read_text())["test"]
     for data in "store", "videos":
         found = json.loads(call("evaluate", "run", data, "--json").stdout)
-        assert (found["confusion"], found["left_out_as_trained_on"]) == (expected["confusion"], 24)
+        assert (found["confusion"], found["left_out_as_trained_on"]) == (
+            expected["confusion"],
+            30 - held_out(),
+        )
         assert found["loss"] == pytest.approx(expected["loss"], abs=0.01)
 
 
@@ -85,9 +94,9 @@ def test_evaluate_knows_a_reencoded_copy_from_a_new_collection_with_the_same_nam
     for path in shutil.copytree(trained / "videos", trained / "copy").rglob("*.mp4"):
         path.with_suffix(".mov").write_bytes(path.read_bytes() + b"\0\0\0\x08free")
         path.unlink()
-    assert actrec.evaluate("run", "copy", split=1).videos == 6
+    assert actrec.evaluate("run", "copy", split=1).videos == held_out()
     found = actrec.evaluate("run", "copy")
-    assert (found.videos, found.left_out_as_trained_on) == (6, 24)
+    assert (found.videos, found.left_out_as_trained_on) == (held_out(), 30 - held_out())
     for number in range(4):
         colour_video(trained / f"new/red/{number}.mp4", 0, 50 + number)
     found = actrec.evaluate("run", "new")
@@ -108,7 +117,10 @@ def test_evaluate_refuses_new_clips_of_a_group_that_was_trained_on(trained):
 def test_evaluate_keeps_to_the_runs_own_split_after_videos_are_added(trained):
     for number in range(5):
         colour_video(trained / f"videos/red/new{number}.mp4", 0, 50 + number)
-    assert [actrec.evaluate("run", "videos", split=split).videos for split in (1, None)] == [6, 11]
+    assert [actrec.evaluate("run", "videos", split=split).videos for split in (1, None)] == [
+        held_out(),
+        held_out() + 5,
+    ]
 
 
 def test_evaluate_drops_no_video_in_silence(trained):
@@ -129,7 +141,7 @@ def test_a_broken_video_does_not_change_which_videos_evaluate_scores(trained):
     assert "None of the videos can be read" in call("evaluate", "run", "new", status=1).stderr
     (trained / "videos" / min(actrec.load("run").plan.train)).write_text("no video")
     found = actrec.evaluate("run", "videos", split=1)
-    assert (found.videos, found.failures) == (6, {})
+    assert (found.videos, found.failures) == (held_out(), {})
 
 
 def test_running_out_of_memory_is_one_line(monkeypatch):

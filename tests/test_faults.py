@@ -144,8 +144,12 @@ def test_a_full_disk_then_a_read_only_one_with_little_shared_memory(tmp_path, vi
     words = [*private, "sh", "-c", script, "sh", disk, tmp_path, sys.executable]
     result = subprocess.run(words, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert result.stderr.count("No space left on device") == 1 and "Traceback" not in result.stderr
-    resumed, read_only, *_, test = result.stdout.splitlines()
-    assert " 0 up to date" not in resumed and "0 extracted, 24 up to date" in read_only and "100.0%" in test
+    resumed, read_only, *scores = result.stdout.splitlines()
+    assert (
+        " 0 up to date" not in resumed
+        and "0 extracted, 24 up to date" in read_only
+        and "Test: top-1 100.0%" in "".join(scores)
+    )
     torch.testing.assert_close(rows_of(tmp_path / "copy"), rows_of(tmp_path / "unbroken"), **CLOSE)
 
 

@@ -24,7 +24,7 @@ class Example:
 
     `copy_of` is the id that stands for the video's set of near-copies, and is empty where it has none.
     `fingerprint` is only for a video whose group is unknown, which is held out with those that look like it.
-    Once held out, `place` names that set, which then counts as related too.
+    Once held out, `place` is an id that stands for those of its place, which then count as related too.
     """
 
     id: str
@@ -130,10 +130,12 @@ def _clusters(examples: Sequence[Example], share: float, barred: Collection[str]
         sizes = np.array([len(cluster.examples) for cluster in ungrouped])
         means = np.add.reduceat(looks(prints), sizes.cumsum() - sizes) / sizes[:, None].astype(np.float32)
         commonest = [max(cluster.counts, key=lambda count: count[1])[0] for cluster in ungrouped]
-        for cluster in _gathered(look_alikes(means, commonest, share), (c.examples for c in ungrouped)):
-            place = min(example.id for example in cluster.examples)
-            cluster.examples = [replace(example, place=place) for example in cluster.examples]
-            clusters.append(cluster)
+        sets, places = look_alikes(means, commonest, share)
+        names = {place: cluster.examples[0].id for place, cluster in zip(places, ungrouped, strict=True)}
+        placed = (
+            [replace(e, place=names[at]) for e in c.examples] for at, c in zip(places, ungrouped, strict=True)
+        )
+        clusters += _gathered(sets, placed)
     return sorted(clusters, key=lambda cluster: cluster.rank)
 
 

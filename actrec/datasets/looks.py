@@ -14,7 +14,7 @@ _LAYOUT_WEIGHT = 0.35
 # is against that of the smallest set around it that is too large, and for a scene against its class's.
 _PLACE, _SCENE = (0.3, 0.8), (0.7, 0.5)
 _MOST_LINKED = 2000
-_SAME_PLACE = 0.3  # Unrelated clips are about 1.1 apart.
+_SAME_PLACE = 0.4  # Unrelated clips are about 1.1 apart.
 
 
 def looks(fingerprints: Sequence[np.ndarray]) -> np.ndarray:
@@ -49,8 +49,8 @@ def count_alike(new: np.ndarray, known: np.ndarray) -> int:
     return int((pairwise_distances_argmin_min(new, known)[1] < _SAME_PLACE).sum())
 
 
-def look_alikes(vectors: np.ndarray, labels: Sequence[str], share: float) -> list[int]:
-    """A number for each of the `looks`, the same for those that should be held out together.
+def look_alikes(vectors: np.ndarray, labels: Sequence[str], share: float) -> tuple[list[int], list[int]]:
+    """For each of the `looks`, the number of its set, which is held out whole, and that of its place.
 
     Clips of one place are joined first, across classes. Each class is then cut into sets of at most `share`
     of it, but not through a scene. No set holds nearly all of a class, so one camera still splits.
@@ -59,12 +59,14 @@ def look_alikes(vectors: np.ndarray, labels: Sequence[str], share: float) -> lis
     places = _cut(vectors, classes, np.ones(len(classes)), 0, *_PLACE)
     centres, sizes = np.stack([vectors[rows].mean(0) for rows in places]), np.array([*map(len, places)])
     commonest = np.array([np.bincount(classes[rows]).argmax() for rows in places])
-    numbers = np.empty(len(labels), int)
+    sets, place_of = np.empty(len(places), int), np.empty(len(labels), int)
+    for number, rows in enumerate(places):
+        place_of[rows] = number
     for label in np.unique(commonest):
         own = np.flatnonzero(commonest == label)
         for rows in _cut(centres[own], commonest[own], sizes[own], share, *_SCENE):
-            numbers[np.concatenate([places[place] for place in own[rows]])] = own[rows[0]]
-    return list(numbers.tolist())
+            sets[own[rows]] = own[rows[0]]
+    return sets[place_of].tolist(), place_of.tolist()
 
 
 def _cut(

@@ -17,6 +17,8 @@ class SeqFamily(Family[SeqConfig, SequenceClassifier]):
     config = SeqConfig
 
     def build(self) -> SequenceClassifier:
+        if not self.plan.streams:
+            raise ValueError("it has no streams")
         return SequenceClassifier.for_streams(self.plan.config, self.plan.streams, len(self.plan.classes))
 
     def attribute(self, model: SequenceClassifier, inputs: Inputs, label: int) -> Maps:

@@ -61,5 +61,5 @@ def seq_recipe(
         weight_decay=0.05,
         label_smoothing=0.1,
         max_gradient_norm=1.0,
-        refit_share=1.0,
+        refit_share=0.5 if model == "probe" else 1.0,  # The probe has no epochs: any share refits it.
     )

@@ -83,6 +83,7 @@ def sgd_steps(store, out):
     torch.manual_seed(0)
     model = actrec.seq_model(data, hidden=8)
     object.__setattr__(model.config, "noise", 0)
+    model.head.reset_parameters()  # From zero, it would pass hardly any gradient on.
     start = {name: value.clone() for name, value in model.state_dict().items()}
     for count, batch_size in (9, 3), (2, 1):
         videos = StoredVideos(data.streams, data.examples[::3][:count], data.classes, hardware)

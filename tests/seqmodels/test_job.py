@@ -72,7 +72,7 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(store, run, monk
         train_seq(store, run / "resumed", **options)
     again = train_seq(store, run / "resumed", **options)
     first = [(epoch, step + 1) for epoch in range(3) for step in range(4)]
-    refit = [(epoch, step + 1) for epoch in range(2) for step in range(5)]
+    refit = [(epoch, step + 1) for epoch in range(3) for step in range(5)]
     assert steps == first + refit
     assert [e.loss for e in again.training.epochs] == [e.loss for e in whole.training.epochs]
     unbroken, resumed, other = (

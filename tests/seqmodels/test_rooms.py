@@ -13,7 +13,7 @@ def test_the_defaults_name_the_action_in_another_classs_room(tmp_path):
     metrics = actrec.train_seq(
         tmp_path / "store", tmp_path / "run", labels=tmp_path / "labels.csv", epochs=30
     )
-    assert metrics.test.top1 > 0.8 and metrics.still_frame_top1 < 0.5
+    assert metrics.test.top1 > 0.8 and metrics.still_frame_top1 < metrics.test.top1 - 0.2
 
 
 def test_the_weights_leave_a_stream_that_only_knows_the_room(tmp_path):

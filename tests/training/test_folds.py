@@ -90,7 +90,7 @@ def test_folds_resume(tmp_path, monkeypatch):
     with pytest.raises(actrec.ActrecError, match="another run"):
         actrec.train_seq(store, tmp_path / "run", **options | {"folds": 3})
     assert actrec.train_seq(store, tmp_path / "run", **options).test == unbroken.test
-    assert len(steps) == 3 * 5
+    assert len(steps) == 3 * 2 * 3
 
 
 @pytest.mark.parametrize("model", ["probe", "shortcut"])

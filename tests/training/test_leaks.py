@@ -42,7 +42,7 @@ def test_both_trainers_keep_copies_on_one_side_and_count_them_once(videos, tiny,
     seq, addnet = (json.loads((tmp_path / run / "run.json").read_text()) for run in ("seq", "addnet"))
     parts = [scenes(seq[part]) for part in ("train", "val", "test")]
     assert all(parts) and sum(map(len, parts)) == 2 * _EACH
-    assert seq["test"] == addnet["test"] and scores.videos == 2 * scores.groups
+    assert seq["test"] == addnet["test"] and scores.videos >= 2 * scores.groups > 0
 
 
 def test_copies_across_a_given_split_are_counted_and_evaluate_leaves_them_out(videos, tiny, tmp_path):

@@ -104,11 +104,12 @@ def test_columns_that_compete_or_cannot_be_read_are_refused(table, columns, mess
 
 def test_the_notes_give_each_column_its_role(table):
     labels = table({"subset": SIDES, "Subject ID": once(PEOPLE), "mood": LABELS})
-    assert make_split(VIDEOS, labels).notes == labelled_examples(VIDEOS, labels).notes
+    assert make_split(VIDEOS, labels).notes[:-1] == labelled_examples(VIDEOS, labels).notes
     assert make_split(VIDEOS, labels).notes == (
         "Columns used: 'path' as the path, 'label' as the label, 'subset' as the split, "
         "'Subject ID' as the group. Ignored: 'mood'.",
         "18 blank cells of 'Subject ID' were read as merged with the cell above.",
+        "actrec cut the validation part by the labels' groups.",
     )
 
 
