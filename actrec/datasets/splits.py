@@ -1,11 +1,12 @@
 """From video ids and a source of labels to training, validation and test parts."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from actrec.datasets.copies.identity import Fingerprint, copy_sets
-from actrec.datasets.groups import Example, group_folds, hold_out, in_trained_places
+from actrec.datasets.cuts import how_cut, too_few_places
+from actrec.datasets.groups import Example, group_folds, hold_out
 from actrec.datasets.labels import Labels
 from actrec.datasets.listing import Entry, Listing, Side, first_few
 from actrec.datasets.names import VideoFinder, source_of
@@ -96,20 +97,19 @@ def make_split(
         train, test = hold_out(train, TEST_SHARE, split, apart_from=val)
     whole, each = split_of(train, test), _folds(train, folds) if folds is not None else []
     cut = {"test part": cut_test and test, "validation part": cut_val and whole.val, "folds": each}
+    were_cut = [part for part, examples in cut.items() if examples]
     notes = (
         *videos.notes,
         *listing.notes,
-        *_how_cut(
-            [part for part, is_cut in cut.items() if is_cut], train + test if cut_test else train, found
-        ),
+        *how_cut(were_cut, train + test if cut_test else train, found),
         *_split_notes(listing, whole, cut_test),
     )
     if cut_test:
-        notes += _too_few_places("test", [(train, test)])
-    if each or cut_val:
-        notes += _too_few_places(
-            "cross-validated" if each else "validation", each or [(whole.train, whole.val)]
-        )
+        notes += too_few_places("test", [(train, test)])
+    if each:
+        notes += too_few_places("cross-validated", each)
+    elif cut_val:
+        notes += too_few_places("validation", [(whole.train, whole.val)])
     if folds and len(each) < folds:
         notes += (f"There are {len(each)} folds and not {folds}, as no more can be kept apart.",)
     return replace(whole, notes=notes, folds=tuple(split_of(*pair) for pair in each))
@@ -211,32 +211,6 @@ def _examples(
         for id_, entry in sorted(found.items())
         if side in (None, entry.side)
     )
-
-
-def _how_cut(parts: list[str], examples: Iterable[Example], found: Mapping[str, Entry]) -> Iterator[str]:
-    def unit(example: Example) -> str:
-        if found[example.id].group:
-            return "the labels' groups"
-        if source_of(example.id):
-            return "the source videos that the file names give"
-        if example.fingerprint is not None:
-            return "sets of clips that look alike, as the labels give no groups"
-        return "recordings" if span_of(example.id) else "single videos, as they have no groups or thumbnails"
-
-    if parts:
-        units = sorted(set(map(unit, examples)))
-        yield f"actrec cut the {' and the '.join(parts)} by {'; and by '.join(units)}."
-
-
-def _too_few_places(
-    part: str, cuts: Sequence[tuple[Sequence[Example], Sequence[Example]]]
-) -> tuple[str, ...]:
-    alike, held = sum(in_trained_places(*cut) for cut in cuts), sum(len(own) for _, own in cuts)
-    note = (
-        f"There are too few places to keep them apart: {alike} of the {held} {part} videos look just like "
-        "a training video of their class, so their score says little about new places."
-    )
-    return (note,) if alike > held / 2 else ()
 
 
 def _split_notes(listing: Listing, parts: Split, cut_test: bool) -> Iterator[str]:

@@ -75,14 +75,9 @@ def train_seq(
 
 def train_on_store(job: TrainingJob, model: ModelName, shortcut: bool, hidden: int | None) -> Metrics:
     options = job.options
-    parts = make_split(
-        job.videos,
-        options.split,
-        validate=options.validates
-        or model == "probe",  # The probe always needs validation videos, for its C.
-        folds=options.folds,
-        cut_test=options.folds is None or not options.test,
-    )
+    validate = options.validates or model == "probe"  # The probe always needs validation videos, for its C.
+    cut_test = options.folds is None or not options.test
+    parts = make_split(job.videos, options.split, validate=validate, folds=options.folds, cut_test=cut_test)
     return _train(job, parts, model, shortcut, hidden)
 
 

@@ -52,10 +52,8 @@ def fit_scales(
         summary, blocks = _fit_shortcut(shortcut, streams, prepared()), blocks_of(streams, shortcut)
         if chooses:
             weights = choose_weights(summary.cpu(), videos.labels, folds, blocks, weights)
-        total = _VARIANCE * (len(cube) + len(motion))
-        shortcut.standardise.scale *= (emphasis(blocks, weights, summary.shape[1]) * total**0.5).to(
-            cube.device
-        )
+        factors = emphasis(blocks, weights, summary.shape[1]) * (_VARIANCE * (len(cube) + len(motion))) ** 0.5
+        shortcut.standardise.scale *= factors.to(cube.device)
     if model.reduction:
         _fit_reduction(model.reduction, streams, weights, prepared(), 1 + len(rows) // _CUBES_FOR_AXES)
     return weights if chooses else None
@@ -92,9 +90,8 @@ def _fit_reduction(
     prior, every_axes = prior_weights(streams), (reduction.cube_axes, reduction.motion_axes)
     moments, counts = [axes.new_zeros(len(axes), len(axes)) for axes in every_axes], [0, 0]
     for cubes, motion, _ in sample:
-        for at, x in enumerate(
-            [None if cubes is None else reduction.without_scenery(cubes[::every]), motion]
-        ):
+        changes = None if cubes is None else reduction.without_scenery(cubes[::every])
+        for at, x in enumerate([changes, motion]):
             if x is not None:
                 moments[at] += (rows := x.flatten(0, -2)).T @ rows
                 counts[at] += len(rows)
