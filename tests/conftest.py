@@ -7,8 +7,21 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
-if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already fill the cores.
+_IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
+if _IS_WORKER:  # The workers already fill the cores.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    """Calibrations are remembered within one run of the tests, and no longer."""
+    folder = str(
+        tmp_path_factory.getbasetemp().parent / "cache" if _IS_WORKER else tmp_path_factory.mktemp("cache")
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_ASSETS_CACHE", folder)
+        patch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", folder)
+        yield
 
 
 @pytest.fixture(autouse=True)

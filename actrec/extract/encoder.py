@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from actrec.errors import ActrecError
 from actrec.extract.backbones.backbone import Backbone, Outputs, as_tuple
 from actrec.extract.cpu.calibration import calibrate, calibration_pixels, precision_of
+from actrec.extract.cpu.findings import findings_path
 from actrec.features import Spec
 from actrec.pretrained.downloads import announce, fetch, weights_file
 from actrec.pretrained.pixels import normalise
@@ -57,10 +58,23 @@ class Encoder:
             name = self.backbone.name
             raise ActrecError(f"{self._weights} does not fit {name}: {error}. Give {name}'s file.") from error
 
+    @torch.no_grad()
+    def load(self) -> None:
+        if self.network is not None:
+            return
+        backbone, view = self.backbone, self.backbone.view
+        pixels = calibration_pixels(replace(view, clip_length=view.steps) if backbone.whole_video else view)
+        images, steps = self.inputs(torch.from_numpy(pixels)), backbone.cpu_steps
+        memory = findings_path(
+            self.hardware, backbone.name, self.specs[0].weights_sha256, images.shape, steps
+        )
+        self.network = calibrate(self.plain_network(), self.hardware, images, steps, memory)
+        self._precision = precision_of(self.network)
+
     @property
     def precision(self) -> str:
         """The coarsest type in which the network computes, such as "int8". Asking loads the network."""
-        load_networks([self])
+        self.load()
         return self._precision
 
     def precision_for(self, frames: Frames) -> str:
@@ -95,7 +109,7 @@ class Encoder:
         return self._backoff(lambda pieces: [self._encode(videos[piece]) for piece in pieces], len(videos))
 
     def _encode(self, videos: Sequence[Frames]) -> dict[Spec, Tensor]:
-        load_networks([self])
+        self.load()
         starts = np.cumsum([0, *(len(frames.pixels) for frames in videos[:-1])])
         index = np.concatenate([frames.index + start for frames, start in zip(videos, starts, strict=True)])
         pixels = self.hardware.send(torch.from_numpy(np.concatenate([frames.pixels for frames in videos])))
@@ -141,17 +155,5 @@ def _contrast(frames: Frames) -> float:
 
 
 def load_networks(encoders: Iterable[Encoder]) -> None:
-    """Each is calibrated on one core, so that its features do not depend on the number of cores."""
-
-    def calibrated(plain: tuple[Encoder, nn.Module]) -> None:
-        encoder, network = plain
-        backbone = encoder.backbone
-        view = (
-            replace(backbone.view, clip_length=backbone.view.steps) if backbone.whole_video else backbone.view
-        )
-        with torch.no_grad():
-            images = encoder.inputs(torch.from_numpy(calibration_pixels(view)))
-            encoder.network = calibrate(network, encoder.hardware, images, backbone.cpu_steps)
-        encoder._precision = precision_of(encoder.network)
-
-    side_by_side(calibrated, [(e, e.plain_network()) for e in encoders if e.network is None], most_cores=1)
+    for encoder in encoders:
+        encoder.load()

@@ -4,7 +4,7 @@ import logging
 import re
 import socket
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from huggingface_hub import (
 from huggingface_hub.utils.tqdm import tqdm
 
 from actrec.errors import ActrecError
-from actrec.files import publishing, sha256
+from actrec.pretrained.cache import cache_path, keep, kept_sha256, remembered_sha256
 from actrec.runtime.progress import log
 
 _HUB_FILE = "model.safetensors"
@@ -45,17 +45,17 @@ def fetch(source: str, cure: str) -> WeightsFile:
     path = _cached_or_downloaded(source, cure)
     if source.startswith("https://"):
         return _checked(path.resolve(), _hash_in_name(path))
-    if stated := _hash_in_links(path) or _noted_hash(source, path):
+    if stated := _hash_in_links(path) or kept_sha256(_note(source, path)):
         return _checked(path.resolve(), stated)
     found = _checked(path.resolve(), "")  # Another program put it there, and no hash came with it.
-    _note_hash(source, path, found.sha256)
+    keep(_note(source, path), found.sha256.encode())
     return found
 
 
 def _checked(path: Path, stated: str) -> WeightsFile:
     """`stated` is the start of the SHA-256 that a download must have. Most damage shows in nothing else."""
     try:
-        digest = sha256(path)
+        digest = remembered_sha256(path)
     except OSError as error:
         raise ActrecError(
             f"Cannot read the weights file {path}: {error.strerror}. Check the path."
@@ -85,19 +85,7 @@ def _hash_in_links(path: Path) -> str | None:
 
 def _note(repository: str, path: Path) -> Path:
     """Where the hash is kept for a cache without links, as on Windows. `path`'s folder names the commit."""
-    return Path(constants.HF_ASSETS_CACHE, "actrec", repository, f"{path.parent.name}.sha256")
-
-
-def _noted_hash(repository: str, path: Path) -> str | None:
-    with suppress(OSError, ValueError):
-        if _SHA256.fullmatch(noted := _note(repository, path).read_text()):
-            return noted
-    return None
-
-
-def _note_hash(repository: str, path: Path, digest: str) -> None:
-    with suppress(ActrecError), publishing(_note(repository, path)) as file:  # A cache may be read-only.
-        file.write(digest.encode())
+    return cache_path(repository, f"{path.parent.name}.sha256")
 
 
 def announce(gigabytes: Mapping[str, float]) -> None:
@@ -146,7 +134,7 @@ def _from_hub(repository: str) -> Path:
     path = Path(hf_hub_download(repository, filename=_HUB_FILE, tqdm_class=bar))
     if not _hash_in_links(path):
         stated = get_hf_file_metadata(hf_hub_url(repository, _HUB_FILE, revision=path.parent.name)).etag
-        _note_hash(repository, path, stated or "")
+        keep(_note(repository, path), (stated or "").encode())
     return path
 
 

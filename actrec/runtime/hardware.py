@@ -13,6 +13,16 @@ from actrec.runtime.process_group import ProcessGroup, join_group, launched
 from actrec.runtime.progress import log
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_ISA_SETTINGS = "ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS", "ATEN_CPU_CAPABILITY"
+# What their values leave of the features that actrec asks about. A value that is not here leaves all.
+_UP_TO = {
+    "sse41": [],
+    "avx": [],
+    "avx2": ["avx2"],
+    "avx2_vnni": ["avx2", "avx_vnni"],
+    "avx512_core": ["avx2"],
+    "avx512_core_vnni": ["avx2", "avx512_vnni"],
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +50,7 @@ class Hardware:
 
     @property
     def int8(self) -> bool:
-        """Without VNNI, sums of byte products saturate."""
-        return self.auto_precision and self.has_kernels and _cpu_has("avx512_vnni", "avx_vnni")
+        return self.auto_precision and self.has_kernels
 
     def autocast(self) -> torch.autocast:
         low = self.dtype != torch.float32
@@ -132,8 +141,15 @@ def _native_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if _cpu_has("avx512_bf16", "amx_bf16") else torch.float32
 
 
+def has_vnni() -> bool:
+    return _cpu_has("avx512_vnni", "avx_vnni")
+
+
 def _cpu_has(*features: str) -> bool:
-    return any(map(torch.cpu.get_capabilities().get, features))
+    """Whether it has one of them that no library is told to leave unused."""
+    caps = (_UP_TO.get(os.environ.get(name, "").lower()) for name in _ISA_SETTINGS)
+    allowed = set(features).intersection(*(cap for cap in caps if cap is not None))
+    return any(map(torch.cpu.get_capabilities().get, allowed))
 
 
 def derived_seed(*entropy: int) -> int:

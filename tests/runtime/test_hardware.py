@@ -4,7 +4,7 @@ from torch.overrides import TorchFunctionMode
 
 from actrec.errors import ActrecError
 from actrec.pretrained.pixels import normalise
-from actrec.runtime.hardware import choose_hardware
+from actrec.runtime.hardware import choose_hardware, has_vnni
 
 NO_KERNELS = "CUDA error: no kernel image is available for execution on the device\nCompile with ..."
 
@@ -67,3 +67,20 @@ def test_normalising_on_a_device_makes_nothing_on_the_host():
     with Watch():
         normalise(pixels, (1, 2, 3), (4, 5, 6))
     assert devices == {"meta"}
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "dtype", "vnni"),
+    [
+        ("ONEDNN_MAX_CPU_ISA", "ALL", torch.bfloat16, True),
+        ("ONEDNN_MAX_CPU_ISA", "AVX512_CORE_VNNI", torch.float32, True),
+        ("ONEDNN_MAX_CPU_ISA", "AVX2", torch.float32, False),
+        ("MKL_ENABLE_INSTRUCTIONS", "AVX2", torch.float32, False),
+        ("ATEN_CPU_CAPABILITY", "avx2", torch.float32, False),
+    ],
+)
+def test_the_choice_follows_the_libraries_limits_on_instructions(setting, value, dtype, vnni, monkeypatch):
+    newest = dict.fromkeys(["avx2", "avx512_vnni", "avx512_bf16"], True)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: newest)
+    monkeypatch.setattr("os.environ", {setting: value})
+    assert (choose_hardware("cpu").dtype, has_vnni()) == (dtype, vnni)

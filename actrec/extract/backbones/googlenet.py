@@ -3,7 +3,7 @@
 from torch import nn
 
 from actrec.extract.backbones.backbone import GRID, LAST_MAP, TORCHVISION, Backbone, times_255
-from actrec.extract.backbones.surgery import Cubes, drop_keys, fold_batch_norms, headless
+from actrec.extract.backbones.surgery import Cubes, drop_keys, headless
 from actrec.pretrained.weights import State, build_with
 
 
@@ -15,7 +15,7 @@ def _build(state: State) -> nn.Module:
         drop_keys(state, "aux1.", "aux2.", "fc."),
     )
     layers = dict(net.named_children())
-    return fold_batch_norms(nn.Sequential(*list(layers.values())[: list(layers).index("avgpool")], Cubes()))
+    return nn.Sequential(*list(layers.values())[: list(layers).index("avgpool")], Cubes())
 
 
 GOOGLENET = Backbone(

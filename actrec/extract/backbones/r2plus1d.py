@@ -3,7 +3,7 @@
 from torch import nn
 
 from actrec.extract.backbones.backbone import TORCHVISION, Backbone, times_255
-from actrec.extract.backbones.surgery import drop_keys, fold_batch_norms, headless
+from actrec.extract.backbones.surgery import drop_keys, headless
 from actrec.pretrained.weights import State, build_with
 from actrec.video import View
 
@@ -11,12 +11,7 @@ from actrec.video import View
 def _build(state: State) -> nn.Module:
     from torchvision.models import video
 
-    net = build_with(lambda: headless(video.r2plus1d_18(), "fc"), drop_keys(state, "fc."))
-    for block in net.modules():  # A block's outer batch norms follow a whole (2+1)D unit, and join its end.
-        if isinstance(block, nn.Sequential) and isinstance(unit := block[0], video.resnet.Conv2Plus1D):
-            unit.add_module("outer_norm", block[1])
-            block[1] = nn.Identity()
-    return fold_batch_norms(net)
+    return build_with(lambda: headless(video.r2plus1d_18(), "fc"), drop_keys(state, "fc."))
 
 
 R2PLUS1D_18 = Backbone(

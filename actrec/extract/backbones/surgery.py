@@ -1,10 +1,7 @@
 """Ending another library's network at its tap. Only a builder imports timm or torchvision, which is slow."""
 
-from itertools import pairwise
-
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.utils import fuse_conv_bn_eval
 
 from actrec.extract.backbones.backbone import GRID
 from actrec.pretrained.weights import State
@@ -28,14 +25,4 @@ def headless(network: nn.Module, *classifiers: str) -> nn.Module:
     for name, _ in list(network.named_modules()):
         if name in classifiers:
             network.set_submodule(name, nn.Identity())
-    return network
-
-
-def fold_batch_norms(network: nn.Module) -> nn.Module:
-    """Merge each batch norm into the convolution registered just before it, which must be its input."""
-    for parent in list(network.eval().modules()):
-        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
-            if isinstance(conv, nn.Conv2d | nn.Conv3d) and isinstance(norm, nn.BatchNorm2d | nn.BatchNorm3d):
-                setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
-                setattr(parent, norm_name, nn.Identity())
     return network

@@ -19,7 +19,7 @@ TIMM = "timm:"
 
 
 class TimmMap(nn.Module):
-    """The last feature map of any timm model. Its batch norms stay: only its code knows what feeds them."""
+    """The last feature map of any timm model."""
 
     def __init__(self, name: str, state: State, **options: Any) -> None:
         import timm

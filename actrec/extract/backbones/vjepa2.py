@@ -22,6 +22,8 @@ _DEPTH = 24
 _POOLER_DEPTH = 3
 # These blocks and the sum along the skips stay in fp32. In bf16, some dark videos would stray past 0.995.
 _EXACT_DEPTH = 2
+# Up to here, int8's noise sends about one video in ten past 0.995, whichever layers it is in.
+_HALF_DEPTH = 10
 _CUBE_DEPTH = 14  # Later tokens tell less of where something moves.
 _CUBE_SIDE = 8
 _TUBELET = 2, 16, 16
@@ -60,7 +62,7 @@ def _folded(checkpoint: Checkpoint, norm: str, *layers: tuple[Tensor, Tensor]) -
 
 
 class _Mlp(nn.Module):
-    def __init__(self, checkpoint: Checkpoint, name: str, norm: str, lowest: Precision = "half") -> None:
+    def __init__(self, checkpoint: Checkpoint, name: str, norm: str, lowest: Precision = "int8") -> None:
         super().__init__()
         widen = checkpoint.affine(f"{name}.mlp.fc1", 4 * _WIDTH, _WIDTH)
         self.widen = Layer(*_folded(checkpoint, f"{name}.{norm}", widen), "gelu", lowest=lowest)
@@ -77,7 +79,7 @@ class _Block(nn.Module):
         name: str,
         norm: str,
         attention: tuple[str, ...],
-        lowest: Precision = "half",
+        lowest: Precision = "int8",
     ) -> None:
         super().__init__()
         *parts, out = (checkpoint.affine(f"{name}.{part}", _WIDTH, _WIDTH) for part in attention)
@@ -111,8 +113,8 @@ class _Pooler(nn.Module):
         ask, *parts = (checkpoint.affine(f"{name}.cross_attn.{part}_proj", _WIDTH, _WIDTH) for part in "qkv")
         self.token = nn.Parameter(checkpoint.take("pooler.query_tokens", 1, 1, _WIDTH))
         self.query = nn.Parameter(F.linear(self.token, *ask).view(_HEADS, 1, _HEAD))
-        self.project = Layer(*_folded(checkpoint, f"{name}.layer_norm1", *parts))
-        self.mlp = _Mlp(checkpoint, name, "layer_norm2")
+        self.project = Layer(*_folded(checkpoint, f"{name}.layer_norm1", *parts), lowest="int8")
+        self.mlp = _Mlp(checkpoint, name, "layer_norm2", "half")
 
     def forward(self, x_NPC: Tensor) -> Tensor:
         heads = self.project(_normalised(self.blocks(x_NPC))).unflatten(-1, (2, _HEADS, -1))
@@ -139,7 +141,7 @@ class VJepa2(nn.Module):
                 f"{name}.layer.{number}",
                 "norm",
                 attention,
-                "fp32" if number < _EXACT_DEPTH else "half",
+                "fp32" if number < _EXACT_DEPTH else "half" if number < _HALF_DEPTH else "int8",
             )
             for number in range(_DEPTH)
         )

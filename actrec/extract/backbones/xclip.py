@@ -61,11 +61,9 @@ class _Block(nn.Module):
         self.attention = _Attention(checkpoint, f"{name}.self_attn", f"{name}.layer_norm1", "int8")
         self.norm = _norm(checkpoint, f"{name}.layer_norm2")
         weight, bias = checkpoint.affine(f"{name}.mlp.fc1", 4 * _WIDTH, _WIDTH)
-        # A few huge values, in the early blocks' input and in every block's hidden layer, rule out int8.
-        lowest: Precision = "int8" if number >= _DEPTH // 2 else "half"
-        self.widen = Layer(weight * _QUICK_GELU, bias * _QUICK_GELU, "swish", lowest=lowest)
+        self.widen = Layer(weight * _QUICK_GELU, bias * _QUICK_GELU, "swish", lowest="int8")
         weight, bias = checkpoint.affine(f"{name}.mlp.fc2", _WIDTH, 4 * _WIDTH)
-        self.narrow = Layer(weight / _QUICK_GELU, bias)
+        self.narrow = Layer(weight / _QUICK_GELU, bias, lowest="int8")
 
     def forward(self, x_NPC: Tensor, clip_length: int) -> Tensor:
         messages = self.message(x_NPC[:, 0].unflatten(0, (-1, clip_length)))

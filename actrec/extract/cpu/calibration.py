@@ -1,9 +1,11 @@
 """Fitting a network to the hardware: its precision, its layout and, on an x86 CPU, its kernels."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,9 +14,12 @@ from torch.nn import functional as F
 
 from actrec.extract.backbones.backbone import Outputs, as_tuple
 from actrec.extract.backbones.layers import Layer
-from actrec.extract.cpu.kernels import CalibrationStats, Int8, Packed
+from actrec.extract.cpu.adoption import Adopted
+from actrec.extract.cpu.findings import Findings
+from actrec.extract.cpu.kernels import CalibrationStats, Int8, Packed, kernel_for
 from actrec.extract.cpu.trials import Plain, Timed, Trials
 from actrec.runtime.hardware import Hardware
+from actrec.runtime.threads import side_by_side
 from actrec.video import View
 
 _LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -39,35 +44,65 @@ def calibration_pixels(view: View) -> np.ndarray:
     return np.stack([pictures[:, t : t + view.size, t : t + view.size] for t in range(length)], 1)
 
 
-def calibrate(network: nn.Module, hardware: Hardware, images: Tensor, steps: int) -> nn.Module:
-    """Change an fp32 network in place. It will be given `steps` fp32 inputs like `images`'s at a time."""
-    layers = {name: module for name, module in network.named_modules() if isinstance(module, Layer)}
-    if not layers:
-        return _whole(network, hardware, images.chunk(2)[1])
+def calibrate(
+    network: nn.Module, hardware: Hardware, images: Tensor, steps: int, memory: Path | None = None
+) -> nn.Module:
+    """Use up an fp32 network. It will be given `steps` fp32 inputs like `images`'s at a time.
+
+    `memory` is a file in which the findings are kept, if the caller can tell when they hold.
+    """
+    if _layers(network):
+        return _fitted(network, hardware, images, steps, memory, _LEAST_COSINE)
+    held_out = images.chunk(2)[1]
+    if hardware.int8 or (hardware.has_kernels and hardware.dtype == torch.float32):
+        exact = replace(hardware, dtype=torch.float32)  # What its own code does between the layers stays so.
+        adopted = _fitted(Adopted(network, held_out[:1]), exact, images, steps, memory, _LEAST_COSINE_WHOLE)
+        in_int8 = [isinstance(layer, Int8) for layer in adopted.layers]
+        if hardware == exact or 2 * sum(in_int8) > len(in_int8):
+            return adopted
+    return _whole(network, hardware, held_out)
+
+
+def _layers(network: nn.Module) -> dict[str, Layer]:
+    return {name: module for name, module in network.named_modules() if isinstance(module, Layer)}
+
+
+def _fitted[Network: nn.Module](
+    network: Network, hardware: Hardware, images: Tensor, steps: int, memory: Path | None, least: float
+) -> Network:
+    """Put each layer on its kernel, with as many in int8 as leave the outputs a cosine of `least`."""
+    layers, trials = _layers(network), Trials()
     if not hardware.has_kernels:
         return _cast(network, hardware)
+
+    def fit(names: list[str], found: Findings, choose: Callable[..., nn.Module]) -> None:
+        def kernel(name: str) -> nn.Module:
+            layer = layers[name]
+            return choose(layer, found.stats[name], _dtype(layer, hardware), int8=name in found.in_int8)
+
+        for name, made in zip(names, side_by_side(kernel, names, most_cores=1), strict=True):
+            network.set_submodule(name, made)
+
+    if memory and (found := Findings.load(memory, [*layers])):
+        fit([*layers], found, kernel_for)
+        return _cast(network, hardware)
+    # On one core, so that the features do not depend on the number of cores.
     observed, held_out = images.chunk(2)
-    stats, is_finite = _observe(network, layers, observed, steps)
+    ((stats, is_finite),) = side_by_side(partial(_observe, network, layers, steps), [observed], most_cores=1)
     if not is_finite:  # A fused ReLU could turn what is no number into zero, and hide it.
         return _cast(network, hardware)
-    quantisable = {name for name, layer in layers.items() if layer.lowest == "int8" and hardware.int8}
-    exact = network(held_out) if quantisable else ()
-
-    trials = Trials()
-
-    def fit(name: str, *, int8: bool) -> None:
-        kernel = trials.best(layers[name], stats[name], _dtype(layers[name], hardware), int8=int8)
-        network.set_submodule(name, kernel)
-
-    for name in layers:
-        fit(name, int8=name in quantisable)
+    found = Findings(stats, {name for name in layers if layers[name].lowest == "int8" and hardware.int8})
+    exact = network(held_out) if found.in_int8 else ()
+    fit([*layers], found, trials.best)
     in_int8 = [name for name in layers if isinstance(network.get_submodule(name), Int8)]
     _cast(network, hardware)
     leaving = 1  # The earlier a layer is, the more its errors grow.
-    while in_int8 and not _cosine(network(held_out), exact) >= _LEAST_COSINE:
-        for name in in_int8[:leaving]:
-            fit(name, int8=False)
-        in_int8, leaving = in_int8[leaving:], 3 * leaving
+    while in_int8 and not _cosine(network(held_out), exact) >= least:
+        found.in_int8.difference_update(in_int8[:leaving])
+        fit(in_int8[:leaving], found, trials.best)
+        in_int8, leaving = in_int8[leaving:], 2 * leaving
+    if memory and trials.all_passed:
+        found.save(memory)
     return network
 
 
@@ -104,8 +139,9 @@ def _cosine(found: Outputs, exact: Outputs) -> float:
     return float(torch.cat([F.cosine_similarity(a.flatten(1).to(b), b.flatten(1)) for a, b in pairs]).min())
 
 
+@torch.no_grad()
 def _observe(
-    network: nn.Module, layers: dict[str, Layer], inputs: Tensor, steps: int
+    network: nn.Module, layers: dict[str, Layer], steps: int, inputs: Tensor
 ) -> tuple[dict[str, CalibrationStats], bool]:
     """Each layer's input, and whether the outputs are finite."""
     stats = {}
@@ -114,8 +150,10 @@ def _observe(
         (count, *rest), rows = given[0].shape, given[0].flatten(0, -2)
         shape = count * steps // len(inputs), *rest
         skip = given[1].shape[1:] if len(given) > 1 else None
+        mean, peak, signed = rows.mean(0), rows.abs().amax(0), bool(rows.min() < 0)
+        deviation = (rows - mean).square_().mean(0).sqrt()
         stats[name] = CalibrationStats(
-            shape=shape, mean=rows.mean(0), peak=rows.abs().amax(0), signed=bool(rows.min() < 0), skip=skip
+            shape=shape, mean=mean, deviation=deviation, peak=peak, signed=signed, skip=skip
         )
 
     with ExitStack() as hooks:
@@ -124,7 +162,7 @@ def _observe(
         return stats, all(output.isfinite().all() for output in as_tuple(network(inputs)))
 
 
-def _cast(network: nn.Module, hardware: Hardware) -> nn.Module:
+def _cast[Network: nn.Module](network: Network, hardware: Hardware) -> Network:
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
             continue  # Its variances can overflow float16.

@@ -11,10 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from actrec.extract.backbones.layers import Layer, activate
+from actrec.runtime.hardware import has_vnni
 
 _LAST_PLACE_IS_ONE = 2.0**23  # Added to a float32, it rounds it and leaves the result in the lowest bits.
 _LEAST_STEP = 1e-20
+_TINY = torch.finfo().eps
 _WEIGHT_LEVELS = 127
+_MIDDLE = 128  # The byte that stands for zero in an input with a sign.
+_ROTATED = 32  # Channels that are mixed with each other.
 _LEAST_GROUP = 8  # Channels: the lanes of a 256-bit register.
 _SAME_SIZE_INTEGER = {torch.float32: torch.int32, torch.bfloat16: torch.int16}
 
@@ -25,6 +29,7 @@ class CalibrationStats:
 
     shape: tuple[int, ...]
     mean: Tensor
+    deviation: Tensor
     peak: Tensor
     signed: bool
     skip: tuple[int, ...] | None = None
@@ -65,7 +70,9 @@ class Packed(_Kernel):
     def __init__(self, layer: Layer, stats: CalibrationStats, dtype: torch.dtype) -> None:
         super().__init__(layer, stats, dtype)
         weight = layer.weight.to(dtype)
-        self.bias = layer.bias + self._response(layer.weight - weight, stats.mean)
+        self.bias = layer.bias.data
+        if dtype != torch.float32:
+            self.bias = self.bias + self._response(layer.weight - weight, stats.mean)
         self.geometry = self.padding, self.stride, self.dilation, self.groups
         self.weight = torch.ops.mkldnn._reorder_convolution_weight(
             self._kernel(weight), *self.geometry, self.expected
@@ -93,29 +100,38 @@ class Int8(_Kernel):
     only even the channels out, by moving part of a loud channel's size into the weights that read it.
     """
 
-    def __init__(self, layer: Layer, stats: CalibrationStats, dtype: torch.dtype) -> None:
-        super().__init__(layer, stats, dtype)
-        self.zero, tiny = 128 if stats.signed else 0, torch.finfo().eps
-        self.gain = (stats.peak + stats.peak.mean() + tiny).rsqrt()
-        exact = (self._by_input(layer.weight) / self.gain.view(self.groups, 1, -1, 1)).view_as(layer.weight)
-        self.steps = exact.flatten(1).abs().amax(1).clamp_min(tiny**2) / _WEIGHT_LEVELS
-        exact = exact.div_(self.steps.view(-1, *[1] * (exact.ndim - 1)))
-        whole = exact.round()
-        self.bias = layer.bias + self.steps * self._response(exact.sub_(whole), stats.mean * self.gain)
+    def _pack(self, exact: Tensor) -> Tensor:
+        """Quantise these weights, overwriting them with their levels, and give those as whole numbers."""
+        self.steps = _reach(exact) / _WEIGHT_LEVELS + _LEAST_STEP
+        whole = exact.div_(self.steps.view(-1, *[1] * (exact.ndim - 1))).round()
         self.zeros = torch.zeros(len(whole), dtype=torch.int64)
-        self.offset = torch.full_like(self.gain, _LAST_PLACE_IS_ONE + self.zero)
         self.geometry = self.stride, self.padding, self.dilation, self.groups
-        self._pack(whole)
-
-    def _pack(self, whole: Tensor) -> None:
         self.weight = torch.ops.onednn.qconv_prepack(
             self._kernel(whole.to(torch.int8)), self.steps, 1.0, 0, *self.geometry, self.expected
         )
+        return whole
+
+    def _bytes(self, spare: Tensor, factor: Tensor, zero: int) -> Tensor:
+        """Round `spare * factor + zero`, overwriting it. torch's cast to bytes is several times slower."""
+        offset = spare.new_full(spare.shape[-1:], _LAST_PLACE_IS_ONE + zero)
+        return self._image(torch.addcmul(offset, spare, factor, out=spare).view(torch.int32).to(torch.uint8))
+
+
+class Int8Maps(Int8):
+    """For a convolution: all of a call's input has one scale."""
+
+    def __init__(self, layer: Layer, stats: CalibrationStats, dtype: torch.dtype) -> None:
+        super().__init__(layer, stats, dtype)
+        self.zero = _MIDDLE if stats.signed else 0
+        self.gain = (stats.peak + stats.peak.mean() + _TINY).rsqrt()
+        exact = (self._by_input(layer.weight) / self.gain.view(self.groups, 1, -1, 1)).view_as(layer.weight)
+        whole = self._pack(exact)
+        self.bias = layer.bias + self.steps * self._response(exact.sub_(whole), stats.mean * self.gain)
 
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
         peaks = _peaks(x.reshape(-1, x.shape[-1]), 0, signed=bool(self.zero))
         step = float((peaks * self.gain).max()) / (255 - self.zero) + _LEAST_STEP
-        levels = self._bytes(x.to(torch.float32, copy=True), self.gain / step)
+        levels = self._bytes(x.to(torch.float32, copy=True), self.gain / step, self.zero)
         inputs = levels, step, self.zero, self.weight, self.steps, self.zeros
         rest = self.bias, *self.geometry, 1.0, 0, self.dtype
         if skip is not None:
@@ -128,35 +144,63 @@ class Int8(_Kernel):
             y = activate(torch.ops.onednn.qconv_pointwise(*inputs, *rest, "none", [], None), self.activation)
         return self._result(y, x)
 
-    def _bytes(self, spare: Tensor, factor: Tensor) -> Tensor:
-        """Round `spare * factor`, overwriting it. torch's own cast to bytes is several times slower."""
-        rounded = torch.addcmul(self.offset, spare, factor, out=spare)
-        return self._image(rounded.view(torch.int32).to(torch.uint8))
-
 
 class Int8Tokens(Int8):
-    """For a transformer, where a few tokens are far louder than the rest: each has a scale of its own."""
+    """For a transformer, where a few tokens and a few channels are far louder than the rest.
 
-    def _pack(self, whole: Tensor) -> None:
-        super()._pack(whole)
-        self.without_zero = -self.zero * (self.steps * whole.flatten(1).sum(1))
+    Each token has a scale of its own. Its channels are centred, and then rotated by a Hadamard matrix that
+    the weights undo, which spreads a loud channel over its neighbours (Ashkboos et al., QuaRot, 2024).
+    """
+
+    def __init__(self, layer: Layer, stats: CalibrationStats, dtype: torch.dtype) -> None:
+        super().__init__(layer, stats, dtype)
+        read = layer.weight.square().sum(0).sqrt()
+        spread = stats.deviation + stats.deviation.mean() / 4 + stats.peak.mean() / 100
+        self.gain = ((read + read.mean() / 8 + _TINY) / (spread + _TINY)).sqrt()
+        self.centre, self.rotation = -stats.mean * self.gain, _hadamard(math.gcd(len(read), _ROTATED))
+        self.bias = (layer.bias + layer.weight @ stats.mean).to(dtype)
+        whole = self._pack(self._rotated(layer.weight / self.gain))
+        self.without_zero = -_MIDDLE * self.steps * whole.sum(1)
+
+    def _rotated(self, x: Tensor) -> Tensor:
+        return (x.reshape(-1, len(self.rotation)) @ self.rotation).view(x.shape)
 
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
-        evened = x.to(torch.float32, copy=True).mul_(self.gain)
+        evened = self._rotated(torch.addcmul(self.centre, x, self.gain))
         # One level is to spare, as the steps are rounded too.
         steps = (_peaks(evened, -1, signed=True)[..., None] / 126 + _LEAST_STEP).to(self.dtype)
-        inputs = self._bytes(evened, 1 / steps.float()), 1.0, 0, self.weight, self.steps, self.zeros
+        inputs = self._bytes(evened, 1 / steps.float(), _MIDDLE), 1.0, 0, self.weight, self.steps, self.zeros
         rest = self.without_zero, *self.geometry, 1.0, 0, self.dtype
         y = self._result(torch.ops.onednn.qconv_pointwise(*inputs, *rest, "none", [], None), x)
-        torch.addcmul(self.bias.to(y.dtype), y, steps, out=y)
+        torch.addcmul(self.bias, y, steps, out=y)
         return activate(y if skip is None else y.add_(skip), self.activation)
+
+
+def _hadamard(size: int) -> Tensor:
+    """Sylvester's, for a power of two, scaled to be a rotation."""
+    if size == 1:
+        return torch.ones(1, 1)
+    return torch.kron(torch.tensor([[1.0, 1], [1, -1]]) / math.sqrt(2), _hadamard(size // 2))
+
+
+def _reach(weight: Tensor) -> Tensor:
+    """For each output, the value that becomes the largest level.
+
+    Without VNNI, the products of two neighbouring channels are added in 16 bits, which saturate unless the
+    sum of their weights fits a byte too.
+    """
+    reach = _peaks(weight.flatten(1), 1, signed=True)
+    if has_vnni() or weight.shape[1] == 1:
+        return reach
+    sums = weight[:, :-1:2] + weight[:, 1::2]
+    return torch.maximum(reach, _peaks(sums.flatten(1), 1, signed=True))
 
 
 def kernel_for(layer: Layer, stats: CalibrationStats, dtype: torch.dtype, *, int8: bool) -> nn.Module:
     layer = _with_wide_groups(layer)
     if not int8:
         return Packed(layer, stats, dtype)
-    return (Int8Tokens if stats.signed and layer.weight.ndim == 2 else Int8)(layer, stats, dtype)
+    return (Int8Tokens if stats.signed and layer.weight.ndim == 2 else Int8Maps)(layer, stats, dtype)
 
 
 def _with_wide_groups(layer: Layer) -> Layer:

@@ -66,6 +66,10 @@ class Trials:
     def __init__(self) -> None:
         self._passed: dict[tuple[object, ...], bool] = {}
 
+    @property
+    def all_passed(self) -> bool:
+        return all(self._passed.values())
+
     def best(self, layer: Layer, stats: CalibrationStats, dtype: torch.dtype, *, int8: bool) -> nn.Module:
         """The first that passes of the int8 kernel, the one in `dtype`, and the plain layer."""
         geometry = layer.weight.shape, layer.stride, layer.groups, stats.shape

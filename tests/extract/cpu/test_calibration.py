@@ -19,11 +19,11 @@ from torch import nn
 from actrec.extract.backbones.backbone import as_tuple
 from actrec.extract.backbones.catalogue import BACKBONES, find_backbone
 from actrec.extract.backbones.layers import Layer
-from actrec.extract.cpu import kernels, trials
+from actrec.extract.cpu import trials
 from actrec.extract.cpu.calibration import calibrate, calibration_pixels, precision_of
-from actrec.extract.cpu.kernels import CalibrationStats, Int8, Packed, kernel_for
+from actrec.extract.cpu.kernels import CalibrationStats, Int8, Int8Maps, Packed, kernel_for
 from actrec.extract.cpu.trials import Plain
-from actrec.runtime.hardware import Hardware, choose_hardware
+from actrec.runtime.hardware import choose_hardware
 from actrec.runtime.threads import side_by_side
 from actrec.video import Frames, sample_views
 from tests.synth import write_video
@@ -33,18 +33,14 @@ NATIVE = choose_hardware("cpu")
 needs_kernels = pytest.mark.skipif(not NATIVE.has_kernels, reason="needs an x86 CPU")
 
 
-@pytest.fixture
-def with_int8(monkeypatch):
-    """Without VNNI the int8 kernels are tested on weights of 7 bits, whose sums do not saturate."""
-    if not NATIVE.int8:
-        monkeypatch.setattr(kernels, "_WEIGHT_LEVELS", 63)
-        monkeypatch.setattr(Hardware, "int8", Hardware.auto_precision)
-
-
 def stats_of(x):
     rows = x.flatten(0, -2)
     return CalibrationStats(
-        shape=x.shape, mean=rows.mean(0), peak=rows.abs().amax(0), signed=bool(x.min() < 0)
+        shape=x.shape,
+        mean=rows.mean(0),
+        deviation=rows.std(0),
+        peak=rows.abs().amax(0),
+        signed=bool(x.min() < 0),
     )
 
 
@@ -60,7 +56,6 @@ def literal(layer, x, skip):
 
 
 @needs_kernels
-@pytest.mark.usefixtures("with_int8")
 @pytest.mark.parametrize("dtype", {torch.float32, NATIVE.dtype}, ids=str)
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.parametrize("signed", [False, True])
@@ -87,8 +82,8 @@ def test_a_kernel_follows_the_equation(weight, extent, activation, options, skip
         skip = torch.randn(x.shape).to(dtype) if skips else None
         expected, before = literal(layer, x, skip), x.clone()
         error = (kernel(x, skip) - expected).norm() / expected.norm()
-        if int8 and kernels._WEIGHT_LEVELS == 63 and not x.any():
-            error /= 4  # All that is left is the bias's correction, which is larger for weights of 7 bits.
+        if int8 and not x.any():
+            error /= 4  # All that is left is the rounding of the mean input, beside a far smaller bias.
         assert error < (0.06 if int8 else 1e-5 if dtype == torch.float32 else 0.03)
         assert torch.equal(x, before)
 
@@ -104,7 +99,6 @@ def chain(first):
 
 
 @needs_kernels
-@pytest.mark.usefixtures("with_int8")
 def test_weights_that_do_not_bear_int8_leave_it_from_the_front():
     torch.manual_seed(1)
     images = 10 * torch.randn(4, 99, 1) + torch.randn(4, 99, 32) / 20
@@ -118,7 +112,6 @@ def test_weights_that_do_not_bear_int8_leave_it_from_the_front():
 
 
 @needs_kernels
-@pytest.mark.usefixtures("with_int8")
 @pytest.mark.parametrize(("precision", "name"), [("fp32", "float32"), ("bf16", "bfloat16")])
 def test_a_named_precision_rules_out_int8(precision, name):
     calibrated = calibrate(chain(torch.eye(32)), choose_hardware("cpu", precision), torch.randn(4, 9, 32), 2)
@@ -167,7 +160,6 @@ def kinds(network):
 
 
 @needs_kernels
-@pytest.mark.usefixtures("with_int8")
 @pytest.mark.parametrize("precision", ["auto", "fp32", "bf16"])
 @pytest.mark.parametrize(("library", "name"), OPERATORS)
 @pytest.mark.parametrize("change", ["removed", "other arguments", "other meaning"])
@@ -190,14 +182,13 @@ def test_a_release_that_changes_a_private_operator_stops_nothing(
     assert cosine(calibrated(images).float(), Residual()(images)) > 0.999
     if precision == "auto":  # Only the layers that call it give way.
         later = [
-            Packed if name in ("qconv_prepack", own) else Int8
+            Packed if name in ("qconv_prepack", own) else Int8Maps
             for own in ("qconv_pointwise", "qconv2d_pointwise")
         ]
         assert kinds(calibrated) == [Plain if library == "mkldnn" else Packed, *later]
 
 
 @needs_kernels
-@pytest.mark.usefixtures("with_int8")
 @pytest.mark.parametrize(("slow", "expected"), [((), Int8), (Int8, Packed), (Int8 | Packed, Plain)])
 @pytest.mark.parametrize("slow_calls", [1, math.inf])
 def test_a_layer_leaves_a_kernel_that_stays_slow(slow, expected, slow_calls, monkeypatch):
@@ -207,7 +198,6 @@ def test_a_layer_leaves_a_kernel_that_stays_slow(slow, expected, slow_calls, mon
 
 
 @needs_kernels
-@pytest.mark.usefixtures("with_int8")
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.parametrize("width", [4, 8, 16, 32])
 def test_resnexts_groups_do_not_run_on_reference_code(width, int8, capfd):
@@ -258,7 +248,7 @@ def test_weights_that_are_no_numbers_give_no_numbers():
     choose_hardware().dtype == torch.float32 and not NATIVE.int8, reason="the default is fp32"
 )
 @pytest.mark.parametrize(
-    "name", ["resnet50", "xclip", "xclip-cube", "vjepa2-128", "dinov2-small", "timm:resnet18.a1_in1k"]
+    "name", ["resnet50", "xclip-8f", "xclip-cube", "vjepa2-128", "dinov2-small", "timm:resnet18.a1_in1k"]
 )
 def test_the_default_precision_stays_close_to_fp32_on_real_weights(name, shared):
     backbone = BACKBONES.get(name) or find_backbone(name, "appearance")
@@ -274,7 +264,8 @@ def test_the_default_precision_stays_close_to_fp32_on_real_weights(name, shared)
         exact = as_tuple(plain(encoder.inputs(torch.from_numpy(frames.pixels[steps]))))[backbone.output]
         assert cosine(found[steps], exact) > 0.995
     assert [encoder.precision_for(frames) for frames in videos[:2]] == [encoder.precision, "float32"]
-    assert (encoder.precision == "int8") == (encoder.hardware.int8 and name.startswith(("resnet50", "xclip")))
+    if not name.startswith("timm"):  # Few of its layers bear int8.
+        assert (encoder.precision == "int8") == encoder.hardware.int8
 
 
 @pytest.mark.parametrize("name", ["resnet152", "resnext101", "resnext101-64f"])
@@ -307,3 +298,43 @@ def test_sharing_the_cores_leaves_the_callers_setting_alone(two_cores):
     ]
     with ThreadPoolExecutor(1) as later:
         assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == cores
+
+
+@needs_kernels
+@pytest.mark.parametrize("weight", [(16, 64), (16, 64, 3, 3)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_largest_weights_and_inputs_do_not_saturate(weight, sign):
+    layer, x = Layer(torch.full(weight, float(sign)), torch.zeros(16)), torch.ones(2, 5, 5, 64)
+    found = kernel_for(layer, stats_of(x), torch.float32, int8=True)(x)
+    torch.testing.assert_close(found, layer(x), rtol=0.02, atol=0)
+
+
+@needs_kernels
+def test_a_loud_channel_and_an_offset_leave_the_others_their_precision():
+    torch.manual_seed(0)
+    layer, offset = Layer(torch.randn(64, 64), torch.zeros(64)), 50 * torch.randn(64)
+    shown, given = (torch.randn(2, 99, 64) + offset for _ in range(2))
+    given[..., 5] += 30 * torch.randn(2, 99)
+    error = kernel_for(layer, stats_of(shown), torch.float32, int8=True)(given) - layer(given)
+    assert error.norm() < 0.012 * (layer(given) - layer(offset)).norm()
+
+
+@needs_kernels
+@pytest.mark.parametrize("damage", [None, b"", b"\x08" + bytes(40)])
+def test_a_remembered_calibration_runs_no_image_and_gives_the_same_features(damage, tmp_path):
+    images, memory, runs = torch.rand(4, 6, 6, 32), tmp_path / "found", []
+    first = calibrate(Residual(), NATIVE, images, 2, memory)
+    if damage is not None:
+        memory.write_bytes(damage)
+    (second := Residual()).register_forward_hook(lambda *_: runs.append(1))
+    calibrate(second, NATIVE, images, 2, memory)
+    assert bool(runs) == (damage is not None)
+    assert kinds(second) == kinds(first) == [Packed, Int8Maps, Int8Maps]
+    assert torch.equal(second(images), first(images))
+
+
+@needs_kernels
+def test_a_kernel_that_was_slow_once_is_tried_again_by_the_next_command(monkeypatch, tmp_path):
+    with slowed(lambda module, _: isinstance(module, Int8), math.inf, monkeypatch):
+        calibrate(Residual(), NATIVE, torch.rand(4, 6, 6, 32), 2, tmp_path / "found")
+    assert not (tmp_path / "found").exists()
