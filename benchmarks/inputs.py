@@ -18,7 +18,7 @@ from actrec.runtime.hardware import choose_hardware
 from actrec.runtime.process_group import ProcessGroup
 from actrec.video import RULES, Video
 from actrec.video.inventory import identify
-from benchmarks.checkpoints import write_default_checkpoints, write_paper_checkpoints
+from benchmarks.checkpoints import write_checkpoint, write_default_checkpoints, write_paper_checkpoints
 
 
 def write_videos(folder: Path, count: str = "250") -> None:
@@ -142,6 +142,7 @@ if __name__ == "__main__":
         "store": write_store,
         "rows": write_rows,
         "hours": write_hours,
+        "checkpoint": lambda folder, name: write_checkpoint(name, folder),
         "checkpoints": write_paper_checkpoints,
         "default-checkpoints": write_default_checkpoints,
     }

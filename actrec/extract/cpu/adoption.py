@@ -89,19 +89,19 @@ class Adopted(nn.Module):
                 self._adopt(call, own, len(inputs))
 
     def _adopt(self, call: _Call, own: set[int], count: int) -> None:
-        _, weight, bias, *geometry = call.args if len(call.args) > 2 else (*call.args, None)
+        weight, given, geometry = call.args[1], call.args[2:3], call.args[3:]
         if call.result.numel() < _LEAST_PLACES * count * len(weight):
             return
         last, stride, groups = call, (1, 1), 1
-        bias = torch.zeros(len(weight)) if bias is None else bias
+        bias = next(_tensors(given), torch.zeros(len(weight)))
         if call.function in _CONVOLUTIONS:
             if not _is_usual(weight, *geometry):
                 return
             stride, _, _, groups = geometry
             if (norm := call.only_reader(F.batch_norm)) and id(norm.args[1]) in own:
-                last, (_, mean, variance), given = norm, norm.args, norm.kwargs
-                affine = given["weight"], given["bias"]
-                weight, bias = fuse_conv_bn_weights(weight, bias, mean, variance, given["eps"], *affine)
+                last, (_, mean, variance) = norm, norm.args
+                rest = (norm.kwargs[name] for name in ("eps", "weight", "bias"))
+                weight, bias = fuse_conv_bn_weights(weight, bias, mean, variance, *rest)
                 self.folded.add(id(mean))
             if weight[0, 0].numel() == max(stride) == groups == 1:
                 weight, stride = weight.flatten(1), (1, 1)

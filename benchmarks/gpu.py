@@ -1,0 +1,28 @@
+"""Check and time all that actrec does on a CUDA device, with no network and no data of its own.
+
+    python -m benchmarks.gpu
+
+Where there is no such device, the CPU stands in for it at a tiny size. That keeps the command itself working.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.compare import device
+
+if __name__ == "__main__":
+    start, root = time.perf_counter(), Path(__file__).parents[1]
+    os.environ |= {"HF_HUB_OFFLINE": "1", "ACTREC_CHECKED_DEVICE": device()}
+    size = ["--count", "12", "extract-fast"] if device() == "cpu" else []
+    statuses = [
+        subprocess.call([sys.executable, "-m", *command], cwd=root)
+        for command in (
+            ["pytest", "-n0", "--durations=0", "--durations-min=1", "tests/test_gpu.py"],
+            ["benchmarks.compare", "--generated-weights", *size],
+        )
+    ]
+    print(f"{'Failed' if any(statuses) else 'Passed'} on {device()} in {time.perf_counter() - start:.0f} s")
+    sys.exit(any(statuses))
