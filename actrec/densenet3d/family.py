@@ -64,8 +64,7 @@ def attribute_clip(model: ClipClassifier, clip_THWC: Tensor, label: int) -> np.n
             model.embed(clip[None])
 
     def score(x_BTHWC: Tensor) -> Tensor:
-        return log_odds(
-            model.head(model.features[stage + 1 :](x_BTHWC.movedim(-1, 1)).mean((2, 3, 4))), label
-        )
+        logits = model.head(model.features[stage + 1 :](x_BTHWC.movedim(-1, 1)).mean((2, 3, 4)))
+        return log_odds(logits / model.temperature, label)
 
     return integrate(score, seen[:1], seen[1:])[0]

@@ -110,6 +110,9 @@ def _resnet50() -> tuple[nn.Sequential, int]:
 class ClipClassifier(nn.Module):
     """From uint8 RGB clips (B videos, K clips, T, H, W, 3) to the log of their mean class probabilities."""
 
+    temperature = 1.0
+    """That of a finished run, for code that calls the layers by themselves."""
+
     def __init__(self, config: ClipConfig, classes: int) -> None:
         super().__init__()
         self.features, width = _densenet(config, config.growth) if config.growth else _resnet50()

@@ -87,7 +87,7 @@ class Classifier:
         self.model.to(hardware.device).eval()
         self.calibration = run.read_calibration()
         if self.calibration:
-            temper(self.model, self.calibration.temperature.item())
+            temper(self.model, self.calibration.temperature)
         # Starting a worker takes longer than a small prediction, so they stay for as long as this object.
         self.pool = DecodePool(hardware.decode_workers(workers))
         weakref.finalize(self, self.pool.close)
@@ -108,13 +108,14 @@ class Classifier:
 
     def predict(self, video: str | Path | np.ndarray, *, unknown: bool = False) -> Prediction:
         """A file, or uint8 RGB frames (N, H, W, 3). Raises `VideoError` for a video that cannot be read."""
-        if isinstance(video, str | PathLike):
-            return _only(self.predictions([(str(video), Path(video))], unknown))
-        frames = Video(Path(), self.source_fps or self._trained_rate, np.asarray(video))
-        return _only(self.predictions([("frames", frames)], unknown))
+        named = (str(video), Path(video)) if isinstance(video, str | PathLike) else self._frames(video)
+        return _only(self.predictions([named], unknown))
+
+    def _frames(self, frames: np.ndarray) -> tuple[str, Source]:
+        return "frames", Video(Path(), self.source_fps or self._trained_rate, np.asarray(frames))
 
     def predict_all(
-        self, videos: Iterable[str | Path], *, unknown: bool = False, unsure_first: bool = False
+        self, videos: Iterable[str | Path | np.ndarray], *, unknown: bool = False, unsure_first: bool = False
     ) -> Iterator[Prediction | VideoError]:
         """Yield a prediction or an error for each video, and for each in a folder or a store."""
         return (outcome for _, outcome in self.outcomes(self.sources(videos), unknown, unsure_first))
@@ -142,7 +143,7 @@ class Classifier:
         self, names: Iterator[str], found: Answers, unknown: bool = False
     ) -> Iterator[Prediction]:
         """Each row takes the next name."""
-        novelties = self.calibration.novelty(found).tolist() if self.calibration else repeat(None)
+        novelties = self.calibration.novelty(found.embeddings).tolist() if self.calibration else repeat(None)
         for shares, name, novelty in zip(found.probabilities.tolist(), names, novelties, strict=False):
             scores = dict(sorted(zip(self.classes, shares, strict=True), key=lambda pair: -pair[1]))
             is_unknown = None if novelty is None else novelty > 0
@@ -153,9 +154,15 @@ class Classifier:
         """Find the actions in a recording. A run of clips labels each `window` seconds as one."""
         return _only(self.timelines([(str(video), Path(video))], window))
 
-    def sources(self, paths: Iterable[str | Path]) -> list[tuple[str, Source]]:
-        """The videos that these files, folders and stores hold, with their names."""
-        return list(sources_of(paths, self.plan))
+    def sources(self, given: Iterable[str | Path | np.ndarray]) -> list[tuple[str, Source]]:
+        """The videos that these files, folders, stores and arrays hold, with their names."""
+        return [
+            named
+            for item in given
+            for named in (
+                sources_of(item, self.plan) if isinstance(item, str | PathLike) else [self._frames(item)]
+            )
+        ]
 
     def timelines(
         self, sources: Iterable[tuple[str, Source]], window: float | None = None

@@ -26,16 +26,13 @@ class Stored(NamedTuple):
 type Source = Path | Video | Stored | VideoError
 
 
-def sources_of(paths: Iterable[str | Path], plan: Plan[Any]) -> Iterator[tuple[str, Source]]:
+def sources_of(given: str | Path, plan: Plan[Any]) -> Iterable[tuple[str, Source]]:
     """Each video with its name: its path, or its id in a store."""
-    for name in map(str, paths):
-        if is_store(path := Path(name)):
-            yield from _stored(FeatureStore(path), plan)
-            continue
-        videos = [name]
-        with suppress(ActrecError):  # Then it is a file or a folder of frames, or else it fails as one.
-            videos = [*map(str, scan_folder(path).videos.values())]
-        yield from ((video, Path(video)) for video in videos)
+    if is_store(path := Path(given)):
+        return _stored(FeatureStore(path), plan)
+    with suppress(ActrecError):  # Then it is a file or a folder of frames, or else it fails as one.
+        return [(str(video), video) for video in scan_folder(path).videos.values()]
+    return [(str(given), path)]
 
 
 def is_among(source: Source, content_hashes: Collection[str]) -> bool:

@@ -1,26 +1,24 @@
 """What a model's answer is worth: calibrated probabilities, and whether a video is like its training videos.
 
-Axes: N videos, M remembered videos, C classes, D channels.
+Axes: N videos, C classes, D channels.
 """
 
-from dataclasses import dataclass, fields
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
-from safetensors.numpy import save
+from safetensors.torch import save
 from torch import nn
 
 from actrec.errors import ActrecError
 from actrec.files import publishing
 from actrec.pretrained.weights import read_state
-from actrec.training.scoring import Answers
+from actrec.training.novelty import Prototypes
 
 _TEMPERATURES = 2 ** np.linspace(-7, 5, 385)
-_NEIGHBOURS = 3
-_DOUBT = 3.0  # What a confidence of 0 adds to novelty, in deviations of the distance.
-_FALSE_ALARMS = 0.05
 
 
 def tempered(probabilities_NC: np.ndarray, temperature: float) -> np.ndarray:
@@ -44,73 +42,34 @@ def fit_temperature(probabilities_NC: np.ndarray, labels: np.ndarray) -> float:
 
 
 def temper(model: nn.Module, temperature: float) -> None:
-    """From now on, the model's logits are divided by it."""
+    """From now on, the model's logits are divided by it. It becomes the model's `temperature`."""
+    vars(model)["temperature"] = temperature
     model.register_forward_hook(lambda _, inputs, logits: logits.float() / temperature)
-
-
-def unit_rows(embeddings_ND: np.ndarray, mean_D: np.ndarray) -> np.ndarray:
-    centred = (embeddings_ND - mean_D).astype(np.float32)
-    return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Calibration:
-    """Novelty adds the model's doubt to the distance from the nearest training videos. Above 0 is unknown."""
+    temperature: float
+    prototypes: Prototypes
+    threshold: float
+    """The distance from the prototypes beyond which a video is unknown."""
 
-    temperature: np.ndarray
-    mean_D: np.ndarray
-    remembered_MD: np.ndarray
-    deviation: np.ndarray
-    threshold: np.ndarray
-
-    @classmethod
-    def fit(
-        cls, temperature: float, remembered_MD: np.ndarray, held: Answers, related_NM: np.ndarray
-    ) -> Self:
-        """One in twenty of the `held` videos counts as unknown, if those `related` to it are forgotten."""
-        mean = remembered_MD.mean(0)
-        remembered = unit_rows(remembered_MD, mean).astype(np.float16)
-        distances = _distances(unit_rows(held.embeddings, mean), remembered, related_NM)
-        deviation = max(distances.std(), 0.01)
-        return cls(
-            temperature=np.array([temperature]),
-            mean_D=mean,
-            remembered_MD=remembered,
-            deviation=np.array([deviation]),
-            threshold=np.quantile(_novelty(distances / deviation, held), [1 - _FALSE_ALARMS]),
-        )
-
-    def novelty(self, new: Answers) -> np.ndarray:
-        if new.embeddings.shape[1:] != self.mean_D.shape:
+    def novelty(self, embeddings_ND: np.ndarray) -> np.ndarray:
+        if embeddings_ND.shape[1:] != self.prototypes.mean_D.shape:
             raise ActrecError("The run's calibration is of another model. Restore the run.")
-        distances = _distances(unit_rows(new.embeddings, self.mean_D), self.remembered_MD)
-        return _novelty(distances / self.deviation, new) - self.threshold
+        return self.prototypes.distances(embeddings_ND) - self.threshold
 
     def write(self, path: Path) -> None:
+        scalars = {"temperature": torch.tensor(self.temperature), "threshold": torch.tensor(self.threshold)}
         with publishing(path) as file:
-            file.write(save(vars(self)))
+            file.write(save(scalars | vars(self.prototypes)))
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        parts = {name: tensor.float().numpy() for name, tensor in read_state(path).items()}
-        scalars = [parts.get(name, np.empty(0)) for name in ("temperature", "deviation")]
-        if (
-            parts.keys() != {field.name for field in fields(cls)}
-            or parts["remembered_MD"].shape[1:] != parts["mean_D"].shape
-            or any(part.shape != (1,) for part in (*scalars, parts["threshold"]))
-            or not all(0 < part[0] < np.inf for part in scalars)
-        ):
-            raise ActrecError(f"{path} is damaged. Restore the run.")
-        return cls(**parts)
-
-
-def _distances(
-    new_ND: np.ndarray, remembered_MD: np.ndarray, related_NM: np.ndarray | bool = False
-) -> np.ndarray:
-    cosines = (torch.from_numpy(new_ND) @ torch.from_numpy(remembered_MD).float().T).numpy()
-    nearest = torch.from_numpy(np.where(related_NM, 0, cosines)).topk(min(_NEIGHBOURS, len(remembered_MD)))
-    return 1 - nearest.values.mean(1).numpy()
-
-
-def _novelty(distances_N: np.ndarray, answers: Answers) -> np.ndarray:
-    return distances_N + _DOUBT * (1 - answers.probabilities.max(1))
+        parts = {name: tensor.float() for name, tensor in read_state(path).items()}
+        with suppress(KeyError, TypeError, IndexError, RuntimeError):
+            temperature, threshold = (parts.pop(name).item() for name in ("temperature", "threshold"))
+            found = cls(temperature=temperature, prototypes=Prototypes(**parts), threshold=threshold)
+            if 0 < temperature < np.inf and np.isfinite(found.novelty(parts["mean_D"][None].numpy())).all():
+                return found
+        raise ActrecError(f"{path} is damaged. Restore the run.")

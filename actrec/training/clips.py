@@ -15,10 +15,11 @@ from actrec.report.tables import write_csv
 from actrec.training.calibration import Calibration, fit_temperature, tempered
 from actrec.training.job import TrainingJob
 from actrec.training.metrics import Metrics, Scores, class_numbers, score
+from actrec.training.novelty import Prototypes, unusual_distance
 from actrec.training.plan import Plan
 from actrec.training.review import cross_predicted, review_rows, suspects
 from actrec.training.ridge import MOST_VIDEOS, evenly_spaced
-from actrec.training.scoring import Answers, Videos, answer_all
+from actrec.training.scoring import Videos, answer_all
 from actrec.training.stills import still_frame_top1
 from actrec.training.tasks import Task
 
@@ -82,17 +83,17 @@ class ClipTask(Task[Videos, Scores]):
                 if part
                 for n in evenly_spaced(len(part), _MOST_DECODED)
             )
-        own = answer_all(model, self._load(seen), job.hardware)
+        embeddings = answer_all(model, self._load(seen), job.hardware).embeddings
 
         def write() -> Metrics[Scores]:
-            judged = cross_predicted(seen, own.embeddings, parts.classes) if job.streams else {}
+            judged = cross_predicted(seen, embeddings, parts.classes) if job.streams else {}
             for example in fair if folded or not judged else ():
                 judged[example.id] = (
                     job.held_out[example.id] + judged.get(example.id, job.held_out[example.id])
                 ) / 2
             ranked = suspects(parts.train + parts.val, judged, parts.classes)
             if not job.run.metrics.exists():  # Or a second copy of the command has finished first.
-                self._calibration(temperature or 1, seen, own).write(job.run.calibration)
+                self._calibration(temperature or 1, seen, embeddings).write(job.run.calibration)
                 write_csv(job.run.review, review_rows(parts, ranked, job.videos.fingerprints))
             return replace(
                 metrics, suspects=tuple(s for s in ranked[:_MOST_SUSPECTS] if s.suggested != s.label)
@@ -100,17 +101,19 @@ class ClipTask(Task[Videos, Scores]):
 
         return job.hardware.ranks.once(write)
 
-    def _calibration(self, temperature: float, seen: Sequence[Example], own: Answers) -> Calibration:
+    def _calibration(
+        self, temperature: float, seen: Sequence[Example], embeddings: np.ndarray
+    ) -> Calibration:
         """Held-out videos stand for new ones. Without any, the training videos have to."""
         parts, known = self._parts, self._job.held_out
         placed = {example.id: example for fold in parts.folds for example in fold.test}
         groups = np.array(cluster_numbers([placed.get(example.id, example) for example in seen]))
-        held = np.array([n for n, example in enumerate(seen) if example.id in known] or range(len(seen)))
-        held, kept = held[evenly_spaced(len(held), MOST_VIDEOS)], evenly_spaced(len(seen), MOST_VIDEOS)
-        shares = np.stack([known.get(seen[n].id, own.probabilities[n]) for n in held.tolist()])
-        related = groups[held, None] == groups[kept]
-        return Calibration.fit(
-            temperature, own.embeddings[kept], Answers(shares, own.embeddings[held]), related
+        kept = evenly_spaced(len(seen), MOST_VIDEOS)
+        rows, labels = embeddings[kept], self._labels(seen)[kept]
+        held = np.array([example.id in known for example in seen])[kept]
+        threshold = unusual_distance(rows, labels, groups[kept], held | ~held.any())
+        return Calibration(
+            temperature=temperature, prototypes=Prototypes.fit(rows, labels), threshold=threshold
         )
 
     def report(self, plan: Plan[Any], metrics: Metrics[Scores]) -> None:

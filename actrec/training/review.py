@@ -7,9 +7,9 @@ import numpy as np
 from actrec.datasets import Example, Split, group_folds, source_of
 from actrec.datasets.formats.rows import NO_GROUP
 from actrec.segments import recording_of, span_of
-from actrec.training.calibration import fit_temperature, tempered, unit_rows
+from actrec.training.calibration import fit_temperature, tempered
 from actrec.training.metrics import Suspect, class_numbers
-from actrec.training.ridge import MOST_VIDEOS, evenly_spaced, ridge_scores
+from actrec.training.ridge import MOST_VIDEOS, evenly_spaced, ridge_scores, unit_rows
 
 _FOLDS = 5
 _PENALTY = 2.0  # Strong, as some labels are wrong.

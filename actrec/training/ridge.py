@@ -12,6 +12,11 @@ def evenly_spaced(count: int, most: int) -> np.ndarray:
     return np.unique(np.linspace(0, count - 1, most).astype(int))
 
 
+def unit_rows(embeddings_ND: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    centred = (embeddings_ND - origin).astype(np.float32)
+    return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
+
+
 def targets(labels: np.ndarray, classes: int) -> Tensor:
     return F.one_hot(torch.from_numpy(labels), classes).double() - 1 / classes
 

@@ -102,7 +102,7 @@ def complete[Data](
     ranks.once(run.drop_checkpoints)
     model.load_state_dict(run.read_weights(model))
     if calibration := run.read_calibration():
-        temper(model, calibration.temperature.item())
+        temper(model, calibration.temperature)
     tested = task.counts(parts.test)
     metrics = replace(
         recorded := ranks.once(lambda: read_record(run.metrics, task.metrics)),

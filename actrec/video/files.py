@@ -139,7 +139,7 @@ def video_files(path: Path) -> list[Path]:
     """The files that make up a video: itself, or the frames of a folder in order."""
     files = [path / name for name in _frame_names(_visible(path))] if path.is_dir() else [path]
     if not files:
-        raise VideoError(f"a folder with no numbered {_FRAME_KINDS} frames; give a video file")
+        raise VideoError(f"a folder with no numbered {_FRAME_KINDS} frames; check that it holds a video")
     for file in files:
         if not file.is_file():
             cause = "a broken link; point it at a file" if file.is_symlink() else "no such file"

@@ -13,6 +13,7 @@ from actrec.inference.explanation import box_around_peak, explanation
 from actrec.pretrained.pixels import IMAGENET_MEAN
 from actrec.seqmodels.family import attribute_features
 from actrec.training.attribution import log_odds
+from actrec.training.calibration import temper
 from tests.synth import write_video
 from tests.tiny import colour_videos, ramp_store
 
@@ -112,13 +113,14 @@ def test_a_trend_gives_a_still_background_no_credit(tmp_path):
     assert np.argwhere(abs(spatial) > 1e-4).tolist() == [[step, 0, 1] for step in range(12, 16)]
 
 
-def attributed_to_square(frames, **options):
+def attributed_to_square(frames, temperature=1, **options):
     """By a 3D network whose head is set to give these frames 5 log-odds more than a blank clip."""
     torch.manual_seed(0)
     model, clip = actrec.clip_model(2, size=frames.shape[1], **options).eval(), torch.tensor(frames)
     with torch.no_grad():
         seen, blank = model.embed(torch.stack([clip, torch.tensor(IMAGENET_MEAN).expand(clip.shape)]))
         model.head.weight[0], model.head.weight[1] = 5 * (seen - blank) / (seen - blank).square().sum(), 0
+    temper(model, temperature)
     return attribute_clip(model, clip, 0)
 
 
@@ -128,9 +130,9 @@ def test_addnets_map_finds_planted_evidence():
     assert not any(peaks_at(wrong, [1], 1, 5) for wrong in wrong_maps(maps))
 
 
-def test_the_3d_resnets_parts_add_up():
-    maps = attributed_to_square(planted(0, 1, 2, 32), model="resnet3d50")
-    assert maps.shape == (4, 4, 4) and maps.sum() == pytest.approx(5, rel=0.05)
+def test_the_3d_resnets_parts_add_up_to_its_calibrated_log_odds():
+    maps = attributed_to_square(planted(0, 1, 2, 32), temperature=2, model="resnet3d50")
+    assert maps.shape == (4, 4, 4) and maps.sum() == pytest.approx(2.5, rel=0.05)
 
 
 @pytest.mark.parametrize("attention", [False, True])

@@ -180,5 +180,6 @@ def test_predicting_on_a_folder_a_store_and_frames(project):
     run = actrec.load("run")
     frames = actrec.read_frames("new/green.mp4")
     assert run.predict(frames).scores == run.predict(write_images(project / "frames", frames)).scores
+    assert [p.label for p in run.predict_all([frames, "videos/red/0.mp4"])] == ["green", "red"]
     with pytest.raises(actrec.VideoError, match="give uint8 RGB"):
         run.predict(frames / 255)
