@@ -14,7 +14,7 @@ from pathlib import Path
 
 import actrec
 from actrec.extract.backbones.catalogue import BACKBONES
-from actrec.extract.encoder import Encoder, load_networks
+from actrec.extract.encoder import Encoder
 from actrec.runtime.hardware import choose_hardware
 from actrec.runtime.memory import allow_malloc_tuning, reusing_memory
 from actrec.video import sample_views
@@ -40,7 +40,7 @@ def backbones(work: Path) -> None:
     for name, backbone in BACKBONES.items():
         weights = None if name.startswith(_HUB_MODELS) else write_checkpoint(name, work)
         encoder, view = Encoder([backbone], weights, choose_hardware()), backbone.view
-        loading = seconds(partial(load_networks, [encoder]))
+        loading = seconds(encoder.load)
         videos = [sample_views(next(work.rglob("*.avi")), [view]).frames[view]] * 2
         each = min(seconds(partial(encoder, videos)) for _ in range(2)) / len(videos)
         print(f"{name}: {each:.2f} s a video, loaded in {loading:.1f} s", flush=True)

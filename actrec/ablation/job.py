@@ -14,7 +14,7 @@ from actrec.datasets import Example, Labels, Split, cluster_numbers, make_split
 from actrec.datasets.choices import Columns
 from actrec.densenet3d.network import Init
 from actrec.errors import ActrecError
-from actrec.features import has_streams, is_store
+from actrec.features import is_store, spec_paths
 from actrec.files import is_record, require_empty, write_record
 from actrec.report.text import split_caveats
 from actrec.runtime.hardware import Hardware, choose_hardware
@@ -69,7 +69,7 @@ def ablate(
     hardware = choose_hardware(device, precision, shared=True)
     options = TrainOptions(recipe=recipe, epochs=epochs, lr=lr, batch_size=batch_size, test=test)
     given = Labels(labels, allow_missing, columns)
-    if is_store(data) or has_streams(data):
+    if is_store(data) or spec_paths(data):
         _refuse("a store", growth=growth, init=init, size=size, source_fps=source_fps, workers=workers)
         study = RacnnStudy(data, given, recipe, appearance=appearance, motion=motion, hidden=hidden)
         return _run(study, out, splits, seeds, options, hardware)

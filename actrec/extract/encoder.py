@@ -58,13 +58,17 @@ class Encoder:
             name = self.backbone.name
             raise ActrecError(f"{self._weights} does not fit {name}: {error}. Give {name}'s file.") from error
 
+    def calibration_images(self) -> Tensor:
+        view = self.backbone.view
+        view = replace(view, clip_length=view.steps) if self.backbone.whole_video else view
+        return self.inputs(torch.from_numpy(calibration_pixels(view)))
+
     @torch.no_grad()
     def load(self) -> None:
+        """Calling the encoder does this too."""
         if self.network is not None:
             return
-        backbone, view = self.backbone, self.backbone.view
-        pixels = calibration_pixels(replace(view, clip_length=view.steps) if backbone.whole_video else view)
-        images, steps = self.inputs(torch.from_numpy(pixels)), backbone.cpu_steps
+        backbone, images, steps = self.backbone, self.calibration_images(), self.backbone.cpu_steps
         memory = findings_path(
             self.hardware, backbone.name, self.specs[0].weights_sha256, images.shape, steps
         )
@@ -106,10 +110,10 @@ class Encoder:
         return twin
 
     def _in_passes(self, videos: Sequence[Frames]) -> list[dict[Spec, Tensor]]:
+        self.load()
         return self._backoff(lambda pieces: [self._encode(videos[piece]) for piece in pieces], len(videos))
 
     def _encode(self, videos: Sequence[Frames]) -> dict[Spec, Tensor]:
-        self.load()
         starts = np.cumsum([0, *(len(frames.pixels) for frames in videos[:-1])])
         index = np.concatenate([frames.index + start for frames, start in zip(videos, starts, strict=True)])
         pixels = self.hardware.send(torch.from_numpy(np.concatenate([frames.pixels for frames in videos])))
@@ -152,8 +156,3 @@ def _contrast(frames: Frames) -> float:
     """The deviation within a frame's channel, on average over a sample."""
     sample = frames.pixels[:: len(frames.pixels) // STEPS or 1, ::8, ::8]
     return float(np.moveaxis(sample, -1, 1).copy().std((2, 3)).mean())  # Planes are six times as fast.
-
-
-def load_networks(encoders: Iterable[Encoder]) -> None:
-    for encoder in encoders:
-        encoder.load()

@@ -12,7 +12,7 @@ from actrec.errors import ActrecError, VideoError
 from actrec.extract.backlog import CHANGED, Backlog
 from actrec.extract.choice import choose_backbones
 from actrec.extract.dense import Timelines
-from actrec.extract.encoder import Encoder, encoders_for, load_networks
+from actrec.extract.encoder import Encoder, encoders_for
 from actrec.extract.pipeline import Encoded, Job, encode_videos
 from actrec.features import Source, StoreWriter
 from actrec.runtime.hardware import Hardware, choose_hardware
@@ -100,7 +100,8 @@ def extract_features(
     # A crop or weights that do not fit are refused here, before the store is touched.
     if region and jobs and len(jobs) == len(listed & sources.keys()):
         _require_fit(region, [video for video, _ in jobs.values()])
-    load_networks({e for _, lacking in jobs.values() for e in (encoders if timeline else lacking)})
+    for encoder in {e for _, lacking in jobs.values() for e in (encoders if timeline else lacking)}:
+        encoder.load()
     weights = {spec: encoder.own_weights for encoder in encoders for spec in encoder.specs}
     writer.begin(backlog.sources, list(weights), weights, undecoded=sources.keys() - backlog.described)
 
@@ -167,7 +168,6 @@ def _require_fit(region: Region, videos: Sequence[Video]) -> None:
 
 def _announce(jobs: Mapping[str, Job], hardware: Hardware) -> None:
     needed = Counter(encoder for _, lacking in jobs.values() for encoder in lacking)
-    load_networks(needed)
     for encoder, count in needed.items():
         where = f"on {hardware.device} in {encoder.precision}"
         log.info("Extracting %s from %d videos %s", encoder.name, count, where)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from actrec.errors import VideoError
-from actrec.extract.encoder import Encoder, load_networks
+from actrec.extract.encoder import Encoder
 from actrec.features import Spec
 from actrec.runtime.hardware import Hardware
 from actrec.video import DecodePool, Frames, Sampled, Video, View, sample_views, sample_windows, split_path
@@ -69,7 +69,6 @@ def encode_videos(
             outcomes.append(encoded := Encoded({}, sampled))
             for encoder in encoders:
                 work.setdefault(encoder, []).append(encoded)
-        load_networks(work)
         for encoder, videos in work.items():
             rows = encoder([encoded.sampled.frames[encoder.backbone.view] for encoded in videos])
             for number, encoded in enumerate(videos):
@@ -89,7 +88,6 @@ def encode_stretches(jobs: Sequence[Stretch], pool: DecodePool) -> Generator[Enc
         if isinstance(sampled, VideoError):
             yield sampled
             continue
-        load_networks(job.encoders)
         encoded = EncodedStretch({}, *sampled)
         for encoder in job.encoders:
             encoded.features.update(encoder(encoded.frames[encoder.backbone.view]))

@@ -11,7 +11,7 @@ import numpy as np
 
 from actrec.errors import ActrecError
 from actrec.features.facts import FACTS, Facts
-from actrec.features.reader import has_streams, holds_weights, is_store, read_catalogue
+from actrec.features.reader import holds_weights, is_store, read_catalogue, spec_paths
 from actrec.features.shards import (
     DamagedShardError,
     Layout,
@@ -38,7 +38,7 @@ class StoreWriter:
     """Opens or plans a store. Nothing is written before `begin`. Only rank 0 writes the JSON records."""
 
     def __init__(self, path: Path, ranks: ProcessGroup) -> None:
-        if not is_store(path) and not has_streams(path):  # Streams whose catalogue is lost get a new one.
+        if not is_store(path) and not spec_paths(path):  # Streams whose catalogue is lost get a new one.
             require_empty(path, "feature store")
         self.path, self._ranks = path, ranks
         self.videos = self._catalogued()
@@ -69,7 +69,7 @@ class StoreWriter:
 
         def read() -> dict[Spec, Path | None]:
             keys = read_catalogue(self.path).latest if is_store(self.path) else ()
-            paths = [self.path / key / SPEC for key in keys] or sorted(self.path.glob(f"*-????????/{SPEC}"))
+            paths = [self.path / key / SPEC for key in keys] or spec_paths(self.path)
             cure = "Name the store's backbones with --appearance and --motion, which writes it anew."
             specs = [read_record(path, Spec, FORMAT, cure) for path in paths if path.parent.exists()]
             cubes = [bool(spec.step) for spec in specs if spec.kind == "appearance"]
