@@ -16,7 +16,7 @@ from actrec.runtime.hardware import choose_hardware, seeded
 from actrec.runtime.progress import log
 from actrec.seqmodels.models import ModelName, SequenceClassifier
 from actrec.seqmodels.probe import fit_probe
-from actrec.seqmodels.recipes import seq_recipe
+from actrec.seqmodels.recipes import seq_recipe, usual_temperature
 from actrec.seqmodels.statistics import SAMPLE_VIDEOS, fit_scales
 from actrec.training.job import TrainingJob, TrainOptions
 from actrec.training.loop import fit
@@ -115,6 +115,7 @@ def _train(job: TrainingJob, parts: Split, model: ModelName, shortcut: bool, hid
     config, recipe = seq_recipe(options.recipe, model, len(parts.train), options.batch_size, shortcut)
     config = overridden(config, hidden=hidden)
     recipe = overridden(recipe, epochs=options.epochs, lr=options.lr)
+    usual = usual_temperature(config, recipe, len(parts.train), sum(spec.shape[-1] for spec in specs))
     if parts.val_is_given:
         recipe = replace(recipe, refit_share=0.0)
     elif model == "probe":
@@ -147,7 +148,16 @@ def _train(job: TrainingJob, parts: Split, model: ModelName, shortcut: bool, hid
     log.info("Training %s on %s", model, " + ".join(spec.name for spec in specs))
     run_fold = partial(_train, model=model, shortcut=shortcut, hidden=hidden)
     return complete(
-        job, config, recipe, network, parts, load=load, learn=learn, refit=refit, run_fold=run_fold
+        job,
+        config,
+        recipe,
+        network,
+        parts,
+        load=load,
+        learn=learn,
+        refit=refit,
+        run_fold=run_fold,
+        usual_temperature=usual,
     )
 
 

@@ -8,6 +8,7 @@ from actrec.seqmodels.shortcut import CELLS
 from actrec.training.recipe import Recipe, epochs_for
 
 _TUNED_ON_VIDEOS = 525
+_LEAST_STEPS, _MOST_STEPS = 100, 250
 
 
 def seq_recipe(
@@ -52,8 +53,7 @@ def seq_recipe(
         channels=None if model in ("probe", "shortcut") else hidden,
         cells=cells,
     )
-    # The shortcut soon fits a few dozen videos, and a recurrence alone does not.
-    steps = min(max(100, videos * 5 // 4), 250) if config.shortcut else 250
+    steps = _shortcut_steps(videos) if config.shortcut else _MOST_STEPS
     return config, Recipe(
         optimizer="adamw",
         schedule="cosine",
@@ -65,3 +65,16 @@ def seq_recipe(
         max_gradient_norm=1.0,
         refit_share=0.5 if model == "probe" else 1.0,  # The probe has no epochs: any share refits it.
     )
+
+
+def _shortcut_steps(videos: int) -> int:
+    """The shortcut soon fits a few dozen videos, and a recurrence alone does not."""
+    return min(max(_LEAST_STEPS, videos * 5 // 4), _MOST_STEPS)
+
+
+def usual_temperature(config: SeqConfig, recipe: Recipe, videos: int, channels: int) -> float | None:
+    """What calibrates the default recipe's shortcut on a backbone's features, on most sets."""
+    is_default = (
+        recipe == seq_recipe("default", config.model, videos)[1] and config.cells and config.standardise
+    )
+    return 0.42 * (_shortcut_steps(videos) / _LEAST_STEPS) ** 0.4 if is_default and channels >= 512 else None

@@ -19,6 +19,7 @@ from actrec.pretrained.weights import read_state
 from actrec.training.novelty import Prototypes
 
 _TEMPERATURES = 2 ** np.linspace(-7, 5, 385)
+_USUAL_VIDEOS = 150
 
 
 def tempered(probabilities_NC: np.ndarray, temperature: float) -> np.ndarray:
@@ -27,12 +28,20 @@ def tempered(probabilities_NC: np.ndarray, temperature: float) -> np.ndarray:
     return shares / shares.sum(1, keepdims=True)
 
 
-def fit_temperature(probabilities_NC: np.ndarray, labels: np.ndarray) -> float:
+def fit_temperature(probabilities_NC: np.ndarray, labels: np.ndarray, usual: float | None = None) -> float:
     """That at which mean confidence equals accuracy (Clarte et al., 2023), by Laplace's rule of succession.
 
     Unlike the likeliest one, it stays finite where all answers are right, and wrong labels do not sway it.
+    A few dozen videos tell the accuracy only to ten points, so where the recipe has a `usual` temperature,
+    the confidence at that counts as further videos.
     """
-    accuracy = ((probabilities_NC.argmax(1) == labels).sum() + 1) / (len(labels) + 2)
+    right, count = (probabilities_NC.argmax(1) == labels).sum() + 1, len(labels) + 2
+    if usual:
+        right, count = (
+            right + _USUAL_VIDEOS * tempered(probabilities_NC, usual).max(1).mean(),
+            count + _USUAL_VIDEOS,
+        )
+    accuracy = right / count
     low, high = 0, len(_TEMPERATURES) - 1
     while low < high:
         middle = (low + high) // 2

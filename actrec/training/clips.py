@@ -30,8 +30,14 @@ _MOST_SUSPECTS = 20
 class ClipTask(Task[Videos, Scores]):
     metrics = Metrics[Scores]
 
-    def __init__(self, job: TrainingJob, parts: Split, load: Callable[[Sequence[Example]], Videos]) -> None:
-        self._job, self._parts, self._load = job, parts, load
+    def __init__(
+        self,
+        job: TrainingJob,
+        parts: Split,
+        load: Callable[[Sequence[Example]], Videos],
+        usual_temperature: float | None = None,
+    ) -> None:
+        self._job, self._parts, self._load, self._usual = job, parts, load, usual_temperature
 
     def label(self, example: Example) -> str:
         return example.label
@@ -66,7 +72,7 @@ class ClipTask(Task[Videos, Scores]):
         folded, seen = [e for fold in parts.folds for e in fold.test], parts.train + parts.val
         held, alone = [*folded, *parts.val], set(unlearnable((f.train, f.test) for f in parts.folds))
         fair = [example for example in folded or parts.val if example not in alone]
-        temperature = fit_temperature(self._shares(fair), self._labels(fair)) if fair else None
+        temperature = fit_temperature(self._shares(fair), self._labels(fair), self._usual) if fair else None
         if temperature:
             job.held_out.update(
                 zip((e.id for e in held), tempered(self._shares(held), temperature), strict=True)

@@ -45,6 +45,7 @@ def complete[Data](
     refit: Callable[[Data, Training], None] | None = None,
     run_fold: Callable[[TrainingJob, Split], Metrics[Any]] | None = None,
     pretrained_sha256: str | None = None,
+    usual_temperature: float | None = None,
     own_task: Task[Data, Any] | None = None,
 ) -> Metrics[Any]:
     """Do what is left of the run. Test videos are first read after the weights are final, and once.
@@ -54,7 +55,7 @@ def complete[Data](
     """
     job = job if job.is_fold else replace(job, held_out={})
     run, hardware, fingerprints = job.run, job.hardware, job.videos.fingerprints
-    task: Task[Any, Any] = own_task or ClipTask(job, parts, cast(Any, load))
+    task: Task[Any, Any] = own_task or ClipTask(job, parts, cast(Any, load), usual_temperature)
     ranks, seen = hardware.ranks, parts.train + parts.val
     notes = parts.notes + unchecked(seen + parts.test, fingerprints)
     plan = Plan(

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import actrec
+from actrec.seqmodels.recipes import seq_recipe, usual_temperature
 from actrec.training.calibration import fit_temperature, tempered
 from tests.synth import write_images, write_video
 from tests.tiny import call, colour_frames, colour_video, colour_videos, ramp_store, spec_of, write_store
@@ -103,6 +105,24 @@ def test_a_temperature_makes_confidence_equal_accuracy(seed, count, scale):
     assert tempered(shares, fit_temperature(shares, labels)).max(1).mean() == pytest.approx(
         accuracy, abs=0.02
     )
+
+
+@pytest.mark.parametrize(("count", "low", "high"), [(30, 0.4, 0.6), (6000, 0.93, 1.05)])
+def test_a_usual_temperature_gives_way_to_many_held_out_videos(count, low, high):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (count, 4))
+    labels = (logits + rng.gumbel(size=logits.shape)).argmax(1)  # The right temperature is 1.
+    assert low < fit_temperature(tempered(np.exp(logits), 1), labels, usual=0.4) < high
+
+
+def test_only_the_default_shortcut_on_wide_streams_has_a_usual_temperature():
+    def usual(name="default", model="racnn", channels=768, shortcut=True, **changes):
+        config, recipe = seq_recipe(name, model, 80, shortcut=shortcut)
+        return usual_temperature(config, replace(recipe, **changes), 80, channels)
+
+    assert usual() == usual(model="shortcut") == 0.42
+    others = usual("paper"), usual(model="probe"), usual(shortcut=False), usual(channels=8), usual(epochs=3)
+    assert set(others) == {None}
 
 
 @pytest.mark.parametrize("options", [{}, {"split": 1, "test": False}])
