@@ -20,6 +20,7 @@ from actrec.pretrained.pixels import normalise
 from actrec.pretrained.weights import MisfitError, read_state
 from actrec.runtime.backoff import Backoff
 from actrec.runtime.hardware import Hardware
+from actrec.runtime.memory import reusing_memory
 from actrec.runtime.threads import side_by_side
 from actrec.video import STEPS, Frames
 
@@ -72,7 +73,8 @@ class Encoder:
         memory = findings_path(
             self.hardware, backbone.name, self.specs[0].weights_sha256, images.shape, steps
         )
-        self.network = calibrate(self.plain_network(), self.hardware, images, steps, memory)
+        with reusing_memory():
+            self.network = calibrate(self.plain_network(), self.hardware, images, steps, memory)
         self._precision = precision_of(self.network)
 
     @property

@@ -38,7 +38,7 @@ class _Attention(nn.Module):
         )
         self.norm = _norm(checkpoint, norm)
         self.project = Layer(torch.cat(weights), torch.cat(biases), lowest=lowest)
-        self.out = Layer(*checkpoint.affine(f"{name}.out_proj", _WIDTH, _WIDTH), lowest=lowest)
+        self.out = Layer(*checkpoint.affine(f"{name}.out_proj", _WIDTH, _WIDTH))
 
     def forward(self, x_NPC: Tensor, kept: int) -> Tensor:
         """The first `kept` tokens, with what they see in all tokens added."""
@@ -61,9 +61,11 @@ class _Block(nn.Module):
         self.attention = _Attention(checkpoint, f"{name}.self_attn", f"{name}.layer_norm1", "int8")
         self.norm = _norm(checkpoint, f"{name}.layer_norm2")
         weight, bias = checkpoint.affine(f"{name}.mlp.fc1", 4 * _WIDTH, _WIDTH)
-        self.widen = Layer(weight * _QUICK_GELU, bias * _QUICK_GELU, "swish", lowest="int8")
+        # These two and the attention's output add the most error in int8 for the time that it saves them.
+        lowest: Precision = "half" if number in (0, _DEPTH - 1) else "int8"
+        self.widen = Layer(weight * _QUICK_GELU, bias * _QUICK_GELU, "swish", lowest=lowest)
         weight, bias = checkpoint.affine(f"{name}.mlp.fc2", _WIDTH, 4 * _WIDTH)
-        self.narrow = Layer(weight / _QUICK_GELU, bias, lowest="int8")
+        self.narrow = Layer(weight / _QUICK_GELU, bias, lowest=lowest)
 
     def forward(self, x_NPC: Tensor, clip_length: int) -> Tensor:
         messages = self.message(x_NPC[:, 0].unflatten(0, (-1, clip_length)))
