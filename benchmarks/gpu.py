@@ -1,8 +1,8 @@
 """Check and time all that actrec does on a CUDA device, with no network and no data of its own.
 
-    python -m benchmarks.gpu
+    python -m benchmarks.gpu [--or-cpu]
 
-Where there is no such device, the CPU stands in for it at a tiny size. That keeps the command itself working.
+With --or-cpu, the CPU stands in at a tiny size where there is no such device, to keep this command working.
 """
 
 import os
@@ -14,6 +14,8 @@ from pathlib import Path
 from benchmarks.compare import device
 
 if __name__ == "__main__":
+    if device() == "cpu" and sys.argv[1:] != ["--or-cpu"]:
+        sys.exit("torch sees no CUDA device. Check the driver, or give --or-cpu.")
     start, root = time.perf_counter(), Path(__file__).parents[1]
     os.environ |= {"HF_HUB_OFFLINE": "1", "ACTREC_CHECKED_DEVICE": device()}
     size = ["--count", "12", "extract-fast"] if device() == "cpu" else []

@@ -1,4 +1,4 @@
-"""CUDA against the CPU, with no network and no shared data. `python -m benchmarks.gpu` runs them anywhere."""
+"""CUDA against the CPU, with no network and no shared data. `python -m benchmarks.gpu` runs them."""
 
 import os
 from contextlib import contextmanager

@@ -73,7 +73,7 @@ class Encoder:
         memory = findings_path(
             self.hardware, backbone.name, self.specs[0].weights_sha256, images.shape, steps
         )
-        with reusing_memory():
+        with reusing_memory(), torch.autocast("cpu", enabled=False):
             self.network = calibrate(self.plain_network(), self.hardware, images, steps, memory)
         self._precision = precision_of(self.network)
 

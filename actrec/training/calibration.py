@@ -81,4 +81,4 @@ class Calibration:
             found = cls(temperature=temperature, prototypes=Prototypes(**parts), threshold=threshold)
             if 0 < temperature < np.inf and np.isfinite(found.novelty(parts["mean_D"][None].numpy())).all():
                 return found
-        raise ActrecError(f"{path} is damaged. Restore the run.")
+        raise ActrecError(f"{path} is damaged. Restore the run, or train it again into a new --out.")

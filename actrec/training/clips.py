@@ -110,14 +110,10 @@ class ClipTask(Task[Videos, Scores]):
     def _calibration(
         self, temperature: float, seen: Sequence[Example], embeddings: np.ndarray
     ) -> Calibration:
-        """Held-out videos stand for new ones. Without any, the training videos have to."""
-        parts, known = self._parts, self._job.held_out
-        placed = {example.id: example for fold in parts.folds for example in fold.test}
-        groups = np.array(cluster_numbers([placed.get(example.id, example) for example in seen]))
+        placed = {example.id: example for fold in self._parts.folds for example in fold.test}
         kept = evenly_spaced(len(seen), MOST_VIDEOS)
-        rows, labels = embeddings[kept], self._labels(seen)[kept]
-        held = np.array([example.id in known for example in seen])[kept]
-        threshold = unusual_distance(rows, labels, groups[kept], held | ~held.any())
+        rows, examples = embeddings[kept], [placed.get(seen[row].id, seen[row]) for row in kept.tolist()]
+        threshold, labels = unusual_distance(rows, examples, self._job.held_out), self._labels(examples)
         return Calibration(
             temperature=temperature, prototypes=Prototypes.fit(rows, labels), threshold=threshold
         )

@@ -11,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import actrec
+from actrec.datasets import Example
 from actrec.seqmodels.recipes import seq_recipe, usual_temperature
 from actrec.training.calibration import fit_temperature, tempered
+from actrec.training.novelty import Prototypes, unusual_distance
 from tests.synth import write_images, write_video
 from tests.tiny import call, colour_frames, colour_video, colour_videos, ramp_store, spec_of, write_store
 
@@ -146,6 +148,22 @@ def test_wrong_labels_head_a_table_that_can_be_passed_back(tmp_path, options):
     assert {r.path: (r.label, r.group) for r in again} == {
         n: (c, n[2:]) for n, c in (labels | flipped).items()
     }
+
+
+@pytest.mark.parametrize("lone", [0, 10])
+def test_one_new_video_in_twenty_is_unknown_and_so_is_a_new_class(lone):
+    """The videos come class by class in turn, and the `lone` ones are one group of a class of their own."""
+    rng = np.random.default_rng(0)
+    centres, labels = rng.normal(0, 1, (7, 200)), np.array([*range(5)] * 20 + [5] * lone)
+
+    def drawn(labels):
+        return (centres[labels] + rng.normal(0, 1, (len(labels), 200))).astype(np.float32)
+
+    examples = [Example(f"{n:03}", str(c), f"g{min(n, 100)}", f"{n:03}") for n, c in enumerate(labels)]
+    prototypes = Prototypes.fit(rows := drawn(labels), labels)
+    threshold = unusual_distance(rows, examples, ())
+    assert 0.005 < (prototypes.distances(drawn(np.arange(1000) % 5)) > threshold).mean() < 0.1
+    assert (prototypes.distances(drawn([6] * 100)) > threshold).all()
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from torch.nn.utils import fuse_conv_bn_weights
 from torch.overrides import TorchFunctionMode
 
 from actrec.extract.backbones.backbone import Outputs
-from actrec.extract.backbones.layers import Activation, Layer
+from actrec.extract.backbones.layers import Activation, Layer, Precision
 
 _CONVOLUTIONS = torch.conv2d, torch.conv3d
 _PRODUCTS = F.linear, *_CONVOLUTIONS
@@ -110,7 +110,8 @@ class Adopted(nn.Module):
             self.rectified.add(place)
         activation: Activation = "relu" if place in self.rectified else "none"
         weight, bias = weight.detach().contiguous(), bias.detach()
-        self.layers.append(Layer(weight, bias, activation, stride=stride, groups=groups, lowest="int8"))
+        lowest: Precision = "int8" if place else "fp32"  # A dark video's pixels have few levels to lose.
+        self.layers.append(Layer(weight, bias, activation, stride=stride, groups=groups, lowest=lowest))
 
     def forward(self, inputs: Tensor) -> Outputs:
         with _Rerouting(self):

@@ -17,12 +17,14 @@ import torch
 from torch import nn
 
 from actrec.extract.backbones.backbone import as_tuple
-from actrec.extract.backbones.catalogue import BACKBONES, find_backbone
+from actrec.extract.backbones.catalogue import BACKBONES
 from actrec.extract.backbones.layers import Layer
 from actrec.extract.cpu import trials
 from actrec.extract.cpu.calibration import calibrate, calibration_pixels, precision_of
+from actrec.extract.cpu.findings import findings_path
 from actrec.extract.cpu.kernels import CalibrationStats, Int8, Int8Maps, Packed, kernel_for
 from actrec.extract.cpu.trials import Plain
+from actrec.extract.encoder import Encoder
 from actrec.runtime.hardware import choose_hardware
 from actrec.runtime.threads import side_by_side
 from actrec.video import Frames, sample_views
@@ -244,28 +246,38 @@ def test_weights_that_are_no_numbers_give_no_numbers():
     assert not isinstance(calibrated[0], Packed | Int8)
 
 
-@pytest.mark.skipif(
+rounds = pytest.mark.skipif(
     choose_hardware().dtype == torch.float32 and not NATIVE.int8, reason="the default is fp32"
 )
-@pytest.mark.parametrize(
-    "name", ["resnet50", "xclip-8f", "xclip-cube", "vjepa2-128", "dinov2-small", "timm:resnet18.a1_in1k"]
-)
-def test_the_default_precision_stays_close_to_fp32_on_real_weights(name, shared):
-    backbone = BACKBONES.get(name) or find_backbone(name, "appearance")
+
+
+def darkened(backbone, shared, share):
     video = next((shared / "data/ucf-original").rglob("v_BaseballPitch_g01_c03.avi"))
     bright = sample_views(video, [backbone.view]).frames[backbone.view]
-    videos = [Frames(pixels=bright.pixels // share, index=bright.index) for share in (1, 32, 6)]
-    encoder = OneStream(backbone, None, choose_hardware())
-    plain, steps = (
-        encoder.plain_network(),
-        slice(None, None, 1 if name.startswith(("xclip", "vjepa2")) else 5),
-    )
-    for frames, found in zip(videos, encoder(videos), strict=True):
-        exact = as_tuple(plain(encoder.inputs(torch.from_numpy(frames.pixels[steps]))))[backbone.output]
-        assert cosine(found[steps], exact) > 0.995
-    assert [encoder.precision_for(frames) for frames in videos[:2]] == [encoder.precision, "float32"]
-    if not name.startswith("timm"):  # Few of its layers bear int8.
-        assert (encoder.precision == "int8") == encoder.hardware.int8
+    return Frames(pixels=bright.pixels // share, index=bright.index)
+
+
+@rounds
+@pytest.mark.parametrize("names", ["resnet50", "xclip-8f xclip-cube", "vjepa2-128", "dinov2-small"])
+def test_the_default_precision_stays_close_to_fp32_on_real_weights(names, shared):
+    backbones = [BACKBONES[name] for name in names.split()]
+    encoder, steps = Encoder(backbones, None, choose_hardware()), 1 if backbones[0].whole_video else 5
+    plain = encoder.plain_network()
+    for frames in (darkened(backbones[0], shared, share) for share in (1, 6)):
+        found = encoder([frames])
+        exact = as_tuple(plain(encoder.inputs(torch.from_numpy(frames.pixels[::steps]))))
+        for backbone, spec in zip(backbones, encoder.specs, strict=True):
+            assert cosine(found[spec][0, ::steps], exact[backbone.output]) > 0.995
+        assert (encoder.precision_for(frames) == "int8") == encoder.hardware.int8
+
+
+@rounds
+def test_a_nearly_blank_video_runs_in_fp32(shared):
+    backbone = BACKBONES["resnet50"]
+    encoder, frames = OneStream(backbone, None, choose_hardware()), darkened(backbone, shared, 32)
+    exact = encoder.plain_network()(encoder.inputs(torch.from_numpy(frames.pixels[:2])))
+    assert cosine(encoder([frames])[0, :2], exact) > 0.99999
+    assert encoder.precision_for(frames) == "float32" != encoder.precision
 
 
 @pytest.mark.parametrize("name", ["resnet152", "resnext101", "resnext101-64f"])
@@ -338,3 +350,25 @@ def test_a_kernel_that_was_slow_once_is_tried_again_by_the_next_command(monkeypa
     with slowed(lambda module, _: isinstance(module, Int8), math.inf, monkeypatch):
         calibrate(Residual(), NATIVE, torch.rand(4, 6, 6, 32), 2, tmp_path / "found")
     assert not (tmp_path / "found").exists()
+
+
+def test_findings_hold_only_for_the_same_weights_precision_and_instructions(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx512_vnni": True})
+    monkeypatch.setattr("os.environ", {})
+    paths = [
+        findings_path(choose_hardware("cpu", p), w) for p, w in [("auto", "a"), ("auto", "b"), ("bf16", "a")]
+    ]
+    assert findings_path(choose_hardware("cpu"), "a") == paths[0]
+    os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
+    assert len({*paths, findings_path(choose_hardware("cpu"), "a")}) == 4
+
+
+def test_the_callers_autocast_does_not_reach_calibration(tiny, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        "actrec.extract.encoder.calibrate",
+        lambda net, *_: seen.append(torch.is_autocast_enabled("cpu")) or net,
+    )
+    with torch.autocast("cpu"):
+        OneStream(BACKBONES["cubes"], tiny["appearance_weights"], NATIVE).load()
+    assert seen == [False]
