@@ -25,7 +25,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 from torchao.quantization.pt2e.quantizer import x86_inductor_quantizer as x86
 
 from actrec.extract.backbones.backbone import as_tuple
-from actrec.extract.backbones.catalogue import BACKBONES
+from actrec.extract.backbones.catalogue import BACKBONES, find_backbone
 from actrec.extract.encoder import Encoder
 from actrec.runtime.hardware import choose_hardware, has_vnni
 from actrec.runtime.memory import allow_malloc_tuning, reusing_memory
@@ -47,6 +47,7 @@ def own(encoder: Encoder, _: Path) -> Runner:
 
 
 def torchao_inductor(encoder: Encoder, _: Path) -> Runner:
+    """It quantises only torch's own layers, as in `timm:NAME`, and leaves actrec's in fp32."""
     samples, quantiser = _samples(encoder), x86.X86InductorQuantizer()
     quantiser.set_global(x86.get_default_x86_inductor_quantization_config(reduce_range=not has_vnni()))
     observed = prepare_pt2e(torch.export.export(encoder.plain_network(), (samples[0],)).module(), quantiser)
@@ -111,7 +112,8 @@ def main() -> None:
     paths = list(scan_folder(arguments.videos).videos.values())[:_VIDEOS]
     with tempfile.TemporaryDirectory() as folder, reusing_memory():
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
-        for backbone in map(BACKBONES.__getitem__, arguments.names):
+        for name in arguments.names:
+            backbone = BACKBONES.get(name) or find_backbone(name, "appearance")
             encoder, view = Encoder([backbone], None, choose_hardware("cpu")), backbone.view
             videos = (sample_views(path, [view]).frames[view] for path in paths)
             inputs = encoder.inputs(torch.cat([torch.from_numpy(own.pixels[own.index]) for own in videos]))
