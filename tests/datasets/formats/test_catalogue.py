@@ -35,7 +35,7 @@ VIDEOS = {"a.mp4": 100, "b.mp4": 100}
             samples.workbook({"Key": [["class", "n"], ["x", 1]], "S": [["a.mp4", "run"], ["b", "walk"]]}),
         ),
     ],
-    ids=lambda value: str(value[:20]),
+    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",  # A workbook holds the time.
 )
 def test_the_same_clips_in_any_table(write, name, text):
     assert rows_of(write(name, text), VIDEOS) == ["a.mp4 run", "b.mp4 walk"]
