@@ -56,7 +56,7 @@ def calibrate(
     held_out = images.chunk(2)[1]
     if hardware.int8 or (hardware.has_kernels and hardware.dtype == torch.float32):
         exact = replace(hardware, dtype=torch.float32)  # What its own code does between the layers stays so.
-        adopted = _fitted(Adopted(network, held_out[:1]), exact, images, steps, memory, _LEAST_COSINE_WHOLE)
+        adopted = _fitted(Adopted(network, held_out), exact, images, steps, memory, _LEAST_COSINE_WHOLE)
         in_int8 = [isinstance(layer, Int8) for layer in adopted.layers]
         if hardware == exact or 2 * sum(in_int8) > len(in_int8):
             return adopted
