@@ -22,8 +22,8 @@ _DEPTH = 24
 _POOLER_DEPTH = 3
 # These blocks and the sum along the skips stay in fp32. In bf16, some dark videos would stray past 0.995.
 _EXACT_DEPTH = 2
-# Up to here, int8's noise sends about one video in ten past 0.995, whichever layers it is in.
-_HALF_DEPTH = 10
+# The pooler magnifies int8's noise in these blocks. From the tenth on, one video in 40 still fell to 0.988.
+_HALF_DEPTH = 14
 _CUBE_DEPTH = 14  # Later tokens tell less of where something moves.
 _CUBE_SIDE = 8
 _TUBELET = 2, 16, 16
