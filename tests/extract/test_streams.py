@@ -29,7 +29,7 @@ class TwoTaps(Cubes):
     frames_seen = 0
 
     def forward(self, frames):
-        if not torch.compiler.is_exporting():
+        if torch.is_inference_mode_enabled():  # As it is for videos, and not in calibration or export.
             TwoTaps.frames_seen += len(frames)
         cubes = super().forward(frames)
         return cubes.amax((1, 2)), cubes
@@ -114,8 +114,7 @@ def test_unclear_choices_are_refused(options, message):
 def test_streams_of_one_network_come_from_one_pass(small, videos, store, monkeypatch):
     monkeypatch.setattr(TwoTaps, "frames_seen", 0)
     result = extract_features(videos, store, precision="fp32", **small)
-    assert result.streams == ["cube", "vectors", "pooled"]
-    assert 9 <= TwoTaps.frames_seen / 8 <= 10  # One more clip may show how the network is wired.
+    assert (result.streams, TwoTaps.frames_seen) == (["cube", "vectors", "pooled"], 9 * 8)
     cube, vectors, pooled = (FeatureStore(store).read("red/0.mp4", name) for name in result.streams)
     assert (cube.shape, pooled.shape) == ((8, 7, 7, 8), (5,))
     np.testing.assert_array_equal(vectors, cube.max((1, 2)))
