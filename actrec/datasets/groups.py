@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
@@ -84,6 +85,19 @@ def group_folds(examples: Sequence[Example], folds: int) -> list[tuple[Example, 
         result.append(_members(taken))
         rest = [cluster for cluster in rest if cluster not in taken]
     return result
+
+
+def fold_masks(examples: Sequence[Example], folds: int) -> tuple[list[np.ndarray], np.ndarray]:
+    """Which examples are in each of the `group_folds`, and which are of a class that another fold has too."""
+    masks = [np.array([e in fold for e in examples]) for fold in map(set, group_folds(examples, folds))]
+    alone = set(unlearnable((compress(examples, ~own), compress(examples, own)) for own in masks))
+    return masks, np.array([example not in alone for example in examples])
+
+
+def unlearnable(cuts: Iterable[tuple[Iterable[Example], Iterable[Example]]]) -> list[Example]:
+    """The held-out examples whose class is missing from those that are kept."""
+    labels = (({example.label for example in kept}, held) for kept, held in cuts)
+    return [example for kept, held in labels for example in held if example.label not in kept]
 
 
 def cluster_numbers(examples: Sequence[Example]) -> list[int]:

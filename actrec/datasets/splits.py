@@ -1,6 +1,6 @@
 """From video ids and a source of labels to training, validation and test parts."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ import numpy as np
 
 from actrec.datasets.copies.identity import Fingerprint, copy_sets
 from actrec.datasets.cuts import how_cut, too_few_places
-from actrec.datasets.groups import Example, cluster_numbers, group_folds, hold_out
+from actrec.datasets.groups import Example, cluster_numbers, group_folds, hold_out, unlearnable
 from actrec.datasets.labels import Labels
 from actrec.datasets.listing import BACKGROUND, UNLABELLED, Entry, Listing, Side, first_few
 from actrec.datasets.names import VideoFinder, by_recording, source_of
@@ -172,12 +172,6 @@ def _folds(
             "train on. Add videos of other groups or places, or leave out --folds."
         )
     return pairs
-
-
-def unlearnable(cuts: Iterable[tuple[Sequence[Example], Sequence[Example]]]) -> list[Example]:
-    """The held-out examples whose class is missing from those that are kept."""
-    labels = (({example.label for example in kept}, held) for kept, held in cuts)
-    return [example for kept, held in labels for example in held if example.label not in kept]
 
 
 def labelled_examples(videos: VideoSet, split: int = 1, recordings: Recordings | None = None) -> Labelled:

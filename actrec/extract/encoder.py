@@ -70,9 +70,8 @@ class Encoder:
         if self.network is not None:
             return
         backbone, images, steps = self.backbone, self.calibration_images(), self.backbone.cpu_steps
-        memory = findings_path(
-            self.hardware, backbone.name, self.specs[0].weights_sha256, images.shape, steps
-        )
+        network = backbone.name, self.specs[0].weights_sha256, images.shape, steps
+        memory = findings_path(self.hardware, *network) if self.hardware.has_kernels else None
         with reusing_memory(), torch.autocast("cpu", enabled=False):
             self.network = calibrate(self.plain_network(), self.hardware, images, steps, memory)
         self._precision = precision_of(self.network)

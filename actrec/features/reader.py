@@ -26,7 +26,7 @@ from actrec.segments import file_hash, recording_of, span_of, without_reading
 def is_store(path: Path) -> bool:
     """A catalogue that is damaged is told from a user's own file by the streams beside it."""
     catalogue = path / CATALOGUE
-    return catalogue.is_file() and (any(spec_paths(path)) or is_record(catalogue, vars(Catalogue())))
+    return catalogue.is_file() and bool(spec_paths(path) or is_record(catalogue, vars(Catalogue())))
 
 
 def spec_paths(store: Path) -> list[Path]:

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-import torch
 from pydantic import Discriminator
 from torch import nn
 
@@ -22,6 +21,7 @@ from actrec.errors import ActrecError, VideoError
 from actrec.inference.backbone_features import BackboneFeatures
 from actrec.inference.recordings import timeline_of
 from actrec.inference.sources import NEEDS_VIDEOS, Source, Stored, is_among, sources_of
+from actrec.pretrained.weights import outline_of
 from actrec.runtime.hardware import Hardware, choose_hardware, seeded
 from actrec.runtime.memory import reusing_memory
 from actrec.runtime.progress import log
@@ -74,8 +74,7 @@ class Classifier:
         rates = {given_rate(video.content_hash) for video in self.plan.train.values()} - {None}
         self._trained_rate = rates.pop() if len(rates) == 1 else None
         try:
-            with torch.device("meta"):  # No memory is spent on sizes that the weights do not bear out.
-                outline = self.family.build()
+            outline = outline_of(self.family.build)  # The weights may not bear out its sizes.
         except (ArithmeticError, RuntimeError, TypeError, ValueError) as error:
             raise ActrecError(
                 f"{run.folder / PLAN} describes no model ({error}). Restore the run."

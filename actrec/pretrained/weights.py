@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from actrec.errors import ActrecError
 from actrec.pretrained.pickles import SavedTensor, read_pickled
@@ -58,10 +60,27 @@ def _is_state(value: object) -> bool:
     return isinstance(value, dict) and set(map(type, value.values())) == {SavedTensor}
 
 
+class _Unfilled(TorchFunctionMode):
+    """Drawing values for a tensor that has none would import SymPy, which takes a third of a second."""
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if (
+            function in (Tensor.uniform_, Tensor.normal_)
+            or getattr(function, "__module__", None) == nn.init.__name__
+        ):
+            return args[0] if args else kwargs["tensor"]
+        return function(*args, **(kwargs or {}))
+
+
+def outline_of[Network: nn.Module](build: Callable[[], Network]) -> Network:
+    """A network whose weights have shapes, and neither values nor memory."""
+    with torch.device("meta"), _Unfilled():
+        return build()
+
+
 def build_with[Network: nn.Module](build: Callable[[], Network], state: State) -> Network:
     """Build a network around `state`, which must fit exactly, without first filling it with random values."""
-    with torch.device("meta"):
-        network = build()
+    network = outline_of(build)
     require_fit(network, state)
     network.load_state_dict(state, assign=True)
     return network.float().eval()

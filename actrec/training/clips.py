@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from actrec.datasets import Example, Split, cluster_numbers
-from actrec.datasets.splits import unlearnable
+from actrec.datasets import Example, Split, cluster_numbers, unlearnable
 from actrec.report.run_page import write_run_report
 from actrec.report.tables import write_csv
 from actrec.training.calibration import Calibration, fit_temperature, tempered
@@ -113,7 +112,8 @@ class ClipTask(Task[Videos, Scores]):
         placed = {example.id: example for fold in self._parts.folds for example in fold.test}
         kept = evenly_spaced(len(seen), MOST_VIDEOS)
         rows, examples = embeddings[kept], [placed.get(seen[row].id, seen[row]) for row in kept.tolist()]
-        threshold, labels = unusual_distance(rows, examples, self._job.held_out), self._labels(examples)
+        labels = self._labels(examples)
+        threshold = unusual_distance(rows, labels, examples, self._job.held_out)
         return Calibration(
             temperature=temperature, prototypes=Prototypes.fit(rows, labels), threshold=threshold
         )

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from actrec.datasets import Example, group_folds
+from actrec.datasets import Example, fold_masks
 from actrec.runtime.hardware import choose_hardware, seeded
 from actrec.training.ridge import unit_rows
 
@@ -52,20 +52,19 @@ def _damped(rows_ND: Tensor, directions_KD: Tensor) -> Tensor:
     return F.normalize(rows_ND - rows_ND @ directions_KD.T @ directions_KD)
 
 
-def unusual_distance(embeddings_ND: np.ndarray, examples: Sequence[Example], held: Collection[str]) -> float:
+def unusual_distance(
+    embeddings_ND: np.ndarray, labels: np.ndarray, examples: Sequence[Example], held: Collection[str]
+) -> float:
     """That which one in twenty of the `held` videos exceed, from prototypes that lack their groups.
 
     Without any, all videos stand for new ones. One whose class has no other group counts only if all are so.
     """
-    labels = np.unique([example.label for example in examples], return_inverse=True)[1]
     counted_N = np.array([example.id in held for example in examples])
     counted_N |= ~counted_N.any()
-    distances_N, is_known_N = np.zeros(len(examples)), np.zeros(len(examples), bool)
-    for fold in map(set, group_folds(examples, _FOLDS)):
-        own_N = np.array([example in fold for example in examples])
+    distances_N, (folds, is_known_N) = np.zeros(len(examples)), fold_masks(examples, _FOLDS)
+    for own_N in folds:
         rest_N = ~own_N | own_N.all()
         prototypes = Prototypes.fit(embeddings_ND[rest_N], labels[rest_N])
         distances_N[own_N] = prototypes.distances(embeddings_ND[own_N])
-        is_known_N[own_N] = np.isin(labels[own_N], labels[rest_N])
     fair_N = counted_N & is_known_N
     return float(np.quantile(distances_N[fair_N if fair_N.any() else counted_N], 1 - _FALSE_ALARMS))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from actrec.datasets import Example, Split, group_folds, source_of
+from actrec.datasets import Example, Split, fold_masks, source_of
 from actrec.datasets.formats.rows import NO_GROUP
 from actrec.segments import recording_of, span_of
 from actrec.training.calibration import fit_temperature, tempered
@@ -20,16 +20,12 @@ def cross_predicted(
 ) -> dict[str, np.ndarray]:
     """Each video's probabilities by a ridge regression that has seen neither it nor its group."""
     labels, rows = class_numbers(examples, classes), unit_rows(embeddings, embeddings.mean(0))
-    scores, learnable = np.zeros((len(examples), len(classes))), np.zeros(len(examples), bool)
-    if len(folds := group_folds(examples, _FOLDS)) < 2:
-        return {}
-    for fold in map(set, folds):
-        own = np.array([example in fold for example in examples])
-        rest = np.flatnonzero(~own)[evenly_spaced(len(examples) - len(fold), MOST_VIDEOS)]
-        scores[own] = ridge_scores(rows[rest], labels[rest], rows[own], len(classes), _PENALTY)
-        learnable[own] = np.isin(labels[own], labels[~own])
+    scores, (folds, learnable) = np.zeros((len(examples), len(classes))), fold_masks(examples, _FOLDS)
     if not (fair := np.flatnonzero(learnable).tolist()):
         return {}
+    for own in folds:
+        rest = np.flatnonzero(~own)[evenly_spaced(len(own) - own.sum(), MOST_VIDEOS)]
+        scores[own] = ridge_scores(rows[rest], labels[rest], rows[own], len(classes), _PENALTY)
     shares = tempered(np.exp(scores[fair]), 0.1)
     shares = tempered(shares, fit_temperature(shares, labels[fair]))
     return {examples[row].id: own for row, own in zip(fair, shares, strict=True)}

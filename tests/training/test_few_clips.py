@@ -161,7 +161,7 @@ def test_one_new_video_in_twenty_is_unknown_and_so_is_a_new_class(lone):
 
     examples = [Example(f"{n:03}", str(c), f"g{min(n, 100)}", f"{n:03}") for n, c in enumerate(labels)]
     prototypes = Prototypes.fit(rows := drawn(labels), labels)
-    threshold = unusual_distance(rows, examples, ())
+    threshold = unusual_distance(rows, labels, examples, ())
     assert 0.005 < (prototypes.distances(drawn(np.arange(1000) % 5)) > threshold).mean() < 0.1
     assert (prototypes.distances(drawn([6] * 100)) > threshold).all()
 

@@ -58,7 +58,8 @@ def _folded(checkpoint: Checkpoint, norm: str, *layers: tuple[Tensor, Tensor]) -
         checkpoint.affine(norm, _WIDTH),
         map(torch.cat, zip(*layers, strict=True)),
     )
-    return weight * scale, bias + weight @ shift
+    bias += weight @ shift
+    return weight.mul_(scale), bias
 
 
 class _Mlp(nn.Module):

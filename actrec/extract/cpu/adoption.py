@@ -22,9 +22,7 @@ _CONVOLUTIONS = torch.conv2d, torch.conv3d
 _PRODUCTS = F.linear, *_CONVOLUTIONS
 _RELUS = F.relu, torch.relu, torch.relu_
 _LEAST_GROUP = 4  # Channels. torch's own kernels are the quicker for a depthwise convolution.
-_LEAST_PLACES = (
-    16  # In one input. With fewer, as in a squeeze-and-excitation block, there is nothing to gain.
-)
+_LEAST_PLACES = 16  # In one input. With fewer, as in squeeze-and-excitation, there is nothing to gain.
 
 type _Function = Callable[..., Any]
 

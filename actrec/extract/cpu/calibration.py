@@ -38,8 +38,9 @@ def calibration_pixels(view: View) -> np.ndarray:
     for picture in pictures:
         for radius in np.sort(view.size / 112 / np.hypot(rng.random(200), 0.01))[::-1]:
             (row, column), stretch = rng.random(2) * rows.size, rng.uniform(0.3, 3)
-            inside = ((rows - row) * stretch) ** 2 < radius**2 - ((columns - column) / stretch) ** 2
-            picture[inside] = np.clip(rng.uniform(0, 255) + rng.normal(0, 40, 3), 0, 255)
+            band = slice(max(0, int(row - radius / stretch)), int(row + radius / stretch) + 1)
+            inside = ((rows[band] - row) * stretch) ** 2 < radius**2 - ((columns - column) / stretch) ** 2
+            picture[band][inside] = np.clip(rng.uniform(0, 255) + rng.normal(0, 40, 3), 0, 255)
     pictures[-1] //= 8  # A dark scene is the hardest.
     return np.stack([pictures[:, t : t + view.size, t : t + view.size] for t in range(length)], 1)
 
@@ -57,14 +58,17 @@ def calibrate(
     if hardware.int8 or (hardware.has_kernels and hardware.dtype == torch.float32):
         exact = replace(hardware, dtype=torch.float32)  # What its own code does between the layers stays so.
         adopted = _fitted(Adopted(network, held_out), exact, images, steps, memory, _LEAST_COSINE_WHOLE)
-        in_int8 = [isinstance(layer, Int8) for layer in adopted.layers]
-        if hardware == exact or 2 * sum(in_int8) > len(in_int8):
+        if hardware == exact or 2 * len(_in_int8(adopted)) > len(adopted.layers):
             return adopted
     return _whole(network, hardware, held_out)
 
 
 def _layers(network: nn.Module) -> dict[str, Layer]:
     return {name: module for name, module in network.named_modules() if isinstance(module, Layer)}
+
+
+def _in_int8(network: nn.Module) -> list[str]:
+    return [name for name, module in network.named_modules() if isinstance(module, Int8)]
 
 
 def _fitted[Network: nn.Module](
@@ -75,32 +79,35 @@ def _fitted[Network: nn.Module](
     if not hardware.has_kernels:
         return _cast(network, hardware)
 
-    def fit(names: list[str], found: Findings, choose: Callable[..., nn.Module]) -> None:
-        def kernel(name: str) -> nn.Module:
-            layer = layers[name]
-            return choose(layer, found.stats[name], _dtype(layer, hardware), int8=name in found.in_int8)
+    def fit(names: list[str], kernel: Callable[[str], nn.Module]) -> None:
+        """On one core each, so that the features do not depend on the number of cores."""
+        side_by_side(lambda name: network.set_submodule(name, kernel(name)), names, most_cores=1)
 
-        for name, made in zip(names, side_by_side(kernel, names, most_cores=1), strict=True):
-            network.set_submodule(name, made)
+    def remembered(name: str) -> nn.Module:
+        layer = layers.pop(name)  # The next kernel takes its memory.
+        return kernel_for(layer, found.stats[name], _dtype(layer, hardware), int8=name in found.in_int8)
 
-    if memory and (found := Findings.load(memory, [*layers])):
-        fit([*layers], found, kernel_for)
+    def tried(name: str) -> nn.Module:
+        layer = layers[name]
+        return trials.best(layer, found.stats[name], _dtype(layer, hardware), int8=name in found.in_int8)
+
+    if memory and (known := Findings.load(memory, [*layers])):
+        found = known
+        fit([*layers], remembered)
         return _cast(network, hardware)
-    # On one core, so that the features do not depend on the number of cores.
     observed, held_out = images.chunk(2)
     ((stats, is_finite),) = side_by_side(partial(_observe, network, layers, steps), [observed], most_cores=1)
     if not is_finite:  # A fused ReLU could turn what is no number into zero, and hide it.
         return _cast(network, hardware)
     found = Findings(stats, {name for name in layers if layers[name].lowest == "int8" and hardware.int8})
     exact = network(held_out) if found.in_int8 else ()
-    fit([*layers], found, trials.best)
-    in_int8 = [name for name in layers if isinstance(network.get_submodule(name), Int8)]
+    fit([*layers], tried)
     _cast(network, hardware)
     leaving = 1  # The earlier a layer is, the more its errors grow.
-    while in_int8 and not _cosine(network(held_out), exact) >= least:
+    while (in_int8 := _in_int8(network)) and not _cosine(network(held_out), exact) >= least:
         found.in_int8.difference_update(in_int8[:leaving])
-        fit(in_int8[:leaving], found, trials.best)
-        in_int8, leaving = in_int8[leaving:], 2 * leaving
+        fit(in_int8[:leaving], tried)
+        leaving *= 2
     if memory and trials.all_passed:
         found.save(memory)
     return network
@@ -108,7 +115,7 @@ def _fitted[Network: nn.Module](
 
 def precision_of(network: nn.Module) -> str:
     """The coarsest type to which any of its layers rounds."""
-    if any(isinstance(module, Int8) for module in network.modules()):
+    if _in_int8(network):
         return "int8"
     packed = (module for module in network.modules() if isinstance(module, Packed | Plain))
     dtypes = {part.dtype for part in (*packed, *network.parameters()) if part.dtype.is_floating_point}

@@ -154,7 +154,7 @@ class Int8Tokens(Int8):
 
     def __init__(self, layer: Layer, stats: CalibrationStats, dtype: torch.dtype) -> None:
         super().__init__(layer, stats, dtype)
-        read = layer.weight.square().sum(0).sqrt()
+        read = torch.linalg.vector_norm(layer.weight, dim=0)
         spread = stats.deviation + stats.deviation.mean() / 4 + stats.peak.mean() / 100
         self.gain = ((read + read.mean() / 8 + _TINY) / (spread + _TINY)).sqrt()
         self.centre, self.rotation = -stats.mean * self.gain, _hadamard(math.gcd(len(read), _ROTATED))
@@ -189,11 +189,9 @@ def _reach(weight: Tensor) -> Tensor:
     Without VNNI, the products of two neighbouring channels are added in 16 bits, which saturate unless the
     sum of their weights fits a byte too.
     """
-    reach = _peaks(weight.flatten(1), 1, signed=True)
-    if has_vnni() or weight.shape[1] == 1:
-        return reach
-    sums = weight[:, :-1:2] + weight[:, 1::2]
-    return torch.maximum(reach, _peaks(sums.flatten(1), 1, signed=True))
+    parts = [weight] if has_vnni() or weight.shape[1] == 1 else [weight, weight[:, :-1:2] + weight[:, 1::2]]
+    ends = (end for part in parts for end in (part.flatten(1).amax(1), -part.flatten(1).amin(1)))
+    return torch.stack([*ends]).amax(0)
 
 
 def kernel_for(layer: Layer, stats: CalibrationStats, dtype: torch.dtype, *, int8: bool) -> nn.Module:

@@ -9,6 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from threading import get_ident
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,7 +18,7 @@ import torch
 from torch import nn
 
 from actrec.extract.backbones.backbone import as_tuple
-from actrec.extract.backbones.catalogue import BACKBONES
+from actrec.extract.backbones.catalogue import BACKBONES, find_backbone
 from actrec.extract.backbones.layers import Layer
 from actrec.extract.cpu import trials
 from actrec.extract.cpu.calibration import calibrate, calibration_pixels, precision_of
@@ -25,7 +26,7 @@ from actrec.extract.cpu.findings import findings_path
 from actrec.extract.cpu.kernels import CalibrationStats, Int8, Int8Maps, Packed, kernel_for
 from actrec.extract.cpu.trials import Plain
 from actrec.extract.encoder import Encoder
-from actrec.runtime.hardware import choose_hardware
+from actrec.runtime.hardware import choose_hardware, has_vnni
 from actrec.runtime.threads import side_by_side
 from actrec.video import Frames, sample_views
 from tests.synth import write_video
@@ -84,7 +85,7 @@ def test_a_kernel_follows_the_equation(weight, extent, activation, options, skip
         skip = torch.randn(x.shape).to(dtype) if skips else None
         expected, before = literal(layer, x, skip), x.clone()
         error = (kernel(x, skip) - expected).norm() / expected.norm()
-        if int8 and not x.any():
+        if int8 and not has_vnni() and not x.any():
             error /= 4  # All that is left is the rounding of the mean input, beside a far smaller bias.
         assert error < (0.06 if int8 else 1e-5 if dtype == torch.float32 else 0.03)
         assert torch.equal(x, before)
@@ -144,16 +145,17 @@ class Residual(nn.Module):
 
 
 def slowed(is_slow, slow_calls, monkeypatch):
-    """By a clock of the test's own, a module's first calls take as long as reference code does."""
-    now, calls = [0.0], Counter()
+    """By a made-up clock for each thread, a module's first calls take as long as reference code does."""
+    seconds, calls = Counter(), Counter()
 
     def count(module, given):
         calls[module] += 1
-        now[0] += 0.4 if is_slow(module, given[0]) and calls[module] <= slow_calls else 0.01
+        seconds[get_ident()] += 0.4 if is_slow(module, given[0]) and calls[module] <= slow_calls else 0.01
 
-    monkeypatch.setattr(
-        trials, "time", SimpleNamespace(perf_counter=lambda: now[0], thread_time=lambda: now[0])
-    )
+    def now():
+        return seconds[get_ident()]
+
+    monkeypatch.setattr(trials, "time", SimpleNamespace(perf_counter=now, thread_time=now))
     return nn.modules.module.register_module_forward_pre_hook(count)
 
 
@@ -258,26 +260,21 @@ def darkened(backbone, shared, share):
 
 
 @rounds
-@pytest.mark.parametrize("names", ["resnet50", "xclip-8f xclip-cube", "vjepa2-128", "dinov2-small"])
+@pytest.mark.parametrize(
+    "names",
+    ["resnet50", "xclip", "xclip-8f xclip-cube", "vjepa2-128", "dinov2-small", "timm:resnet18.a1_in1k"],
+)
 def test_the_default_precision_stays_close_to_fp32_on_real_weights(names, shared):
-    backbones = [BACKBONES[name] for name in names.split()]
-    encoder, steps = Encoder(backbones, None, choose_hardware()), 1 if backbones[0].whole_video else 5
+    backbones = [BACKBONES.get(name) or find_backbone(name, "appearance") for name in names.split()]
+    encoder, steps = Encoder(backbones, None, choose_hardware()), 1 if backbones[0].kind == "motion" else 5
     plain = encoder.plain_network()
-    for frames in (darkened(backbones[0], shared, share) for share in (1, 6)):
-        found = encoder([frames])
+    for share, least in (1, 0.995), (6, 0.995), (32, 0.99999):  # A nearly blank video runs in fp32.
+        found = encoder([frames := darkened(backbones[0], shared, share)])
         exact = as_tuple(plain(encoder.inputs(torch.from_numpy(frames.pixels[::steps]))))
         for backbone, spec in zip(backbones, encoder.specs, strict=True):
-            assert cosine(found[spec][0, ::steps], exact[backbone.output]) > 0.995
-        assert (encoder.precision_for(frames) == "int8") == encoder.hardware.int8
-
-
-@rounds
-def test_a_nearly_blank_video_runs_in_fp32(shared):
-    backbone = BACKBONES["resnet50"]
-    encoder, frames = OneStream(backbone, None, choose_hardware()), darkened(backbone, shared, 32)
-    exact = encoder.plain_network()(encoder.inputs(torch.from_numpy(frames.pixels[:2])))
-    assert cosine(encoder([frames])[0, :2], exact) > 0.99999
-    assert encoder.precision_for(frames) == "float32" != encoder.precision
+            assert cosine(found[spec][0, ::steps], exact[backbone.output]) > least
+        assert encoder.precision_for(frames) == ("float32" if share == 32 else encoder.precision)
+    assert (encoder.precision == "int8") == encoder.hardware.int8 or names.startswith("timm")
 
 
 @pytest.mark.parametrize("name", ["resnet152", "resnext101", "resnext101-64f"])
