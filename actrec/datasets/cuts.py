@@ -14,7 +14,7 @@ def how_cut(parts: list[str], examples: Iterable[Example], found: Mapping[str, E
             return "the labels' groups"
         if source_of(example.id):
             return "the source videos that the file names give"
-        if example.fingerprint is not None:
+        if example.look is not None:
             return "sets of clips that look alike, as the labels give no groups"
         return "recordings" if span_of(example.id) else "single videos, as they have no groups or thumbnails"
 

@@ -8,7 +8,7 @@ from itertools import compress
 
 import numpy as np
 
-from actrec.datasets.looks import count_alike, look_alikes, looks
+from actrec.datasets.looks import count_alike, look_alikes
 from actrec.errors import ActrecError
 from actrec.segments import file_hash
 
@@ -16,7 +16,6 @@ from actrec.segments import file_hash
 # down to nothing in the first two, so the last fills up the whole from classes that are below their share.
 # Hold-outs skip the first, which would keep large groups out of every test.
 _FITS, _NEARER, _FILL = 1.0, 0.5, 0.0
-_FRAMES = slice(2, None, 4)
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Example:
     """A labelled video. Videos that share a group, a file's content or a set of near-copies are related.
 
     `copy_of` is the id that stands for the video's set of near-copies, and is empty where it has none.
-    `fingerprint` is only for a video whose group is unknown, which is held out with those that look like it.
+    `look` is only for a video whose group is unknown, which is held out with those that look like it.
     Once held out, `place` is an id that stands for those of its place, which then count as related too.
     """
 
@@ -33,7 +32,7 @@ class Example:
     group: str
     content_hash: str
     copy_of: str = ""
-    fingerprint: np.ndarray | None = field(default=None, compare=False, repr=False)
+    look: np.ndarray | None = field(default=None, compare=False, repr=False)
     place: str = field(default="", compare=False)
 
 
@@ -120,29 +119,27 @@ def in_trained_places(train: Sequence[Example], held: Sequence[Example]) -> int:
     by_class = defaultdict[str, tuple[list[np.ndarray], list[np.ndarray]]](lambda: ([], []))
     for side, examples in enumerate([train, held]):
         for example in examples:
-            if example.fingerprint is not None:
-                by_class[example.label][side].append(example.fingerprint[_FRAMES])
-    return sum(count_alike(looks(new), looks(known)) for known, new in by_class.values() if known and new)
+            if example.look is not None:
+                by_class[example.label][side].append(example.look)
+    return sum(
+        count_alike(np.stack(new), np.stack(known)) for known, new in by_class.values() if known and new
+    )
 
 
 def _clusters(examples: Sequence[Example], share: float, barred: Collection[str] = ()) -> list[_Cluster]:
     """In an order that looks random and depends only on the ids. Look-alikes suit a part of this `share`."""
     related = _gathered(cluster_numbers(examples), ([example] for example in examples))
-    clusters, ungrouped, prints = [], [], []
+    clusters, ungrouped, looks = [], [], []
     for cluster in related:
-        own = [
-            e.fingerprint[_FRAMES]
-            for e in cluster.examples
-            if e.fingerprint is not None and e.id not in barred
-        ]
+        own = [e.look for e in cluster.examples if e.look is not None and e.id not in barred]
         if len(own) == len(cluster.examples):
             ungrouped.append(cluster)
-            prints += own
+            looks += own
         else:
             clusters.append(cluster)
     if ungrouped:
         sizes = np.array([len(cluster.examples) for cluster in ungrouped])
-        means = np.add.reduceat(looks(prints), sizes.cumsum() - sizes) / sizes[:, None].astype(np.float32)
+        means = np.add.reduceat(np.stack(looks), sizes.cumsum() - sizes) / sizes[:, None].astype(np.float32)
         commonest = [max(cluster.counts, key=lambda count: count[1])[0] for cluster in ungrouped]
         sets, places = look_alikes(means, commonest, share)
         names = {place: cluster.examples[0].id for place, cluster in zip(places, ungrouped, strict=True)}

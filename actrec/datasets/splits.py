@@ -12,6 +12,7 @@ from actrec.datasets.cuts import how_cut, too_few_places
 from actrec.datasets.groups import Example, cluster_numbers, group_folds, hold_out, unlearnable
 from actrec.datasets.labels import Labels
 from actrec.datasets.listing import BACKGROUND, UNLABELLED, Entry, Listing, Side, first_few
+from actrec.datasets.looks import looks
 from actrec.datasets.names import VideoFinder, by_recording, source_of
 from actrec.datasets.spans import mostly_shared, named_span
 from actrec.errors import ActrecError
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 TEST_SHARE = 0.2
 VAL_SHARE = 0.15
+_SEEN = slice(2, None, 4)  # The thumbnails that make a video's look.
 
 
 class TooFewGroupsError(ActrecError):
@@ -260,18 +262,22 @@ def _copy_sets(ids: Collection[str], copies: Mapping[str, str]) -> dict[str, str
 def _examples(
     videos: VideoSet, found: dict[str, Entry], copies: Mapping[str, str], side: Side | None = None
 ) -> tuple[Example, ...]:
-    known = videos.fingerprints
+    own = {id_: entry for id_, entry in sorted(found.items()) if side in (None, entry.side)}
+    groups = {id_: entry.group or source_of(id_) for id_, entry in own.items()}
+    known = {id_: videos.fingerprints[id_] for id_ in own if not groups[id_] and id_ in videos.fingerprints}
+    seen = (
+        dict(zip(known, looks([one.pictures[_SEEN] for one in known.values()]), strict=True)) if known else {}
+    )
     return tuple(
         Example(
             id_,
             entry.label,
-            entry.group or source_of(id_) or recording_of(id_),
+            groups[id_] or recording_of(id_),
             videos.content_hashes[id_],
             copies.get(id_, ""),
-            None if entry.group or source_of(id_) or id_ not in known else known[id_].pictures,
+            seen.get(id_),
         )
-        for id_, entry in sorted(found.items())
-        if side in (None, entry.side)
+        for id_, entry in own.items()
     )
 
 

@@ -52,9 +52,8 @@ def review_rows(parts: Split, ranked: Sequence[Suspect], pictured: Collection[st
     groups = {
         name: e.group
         for name, e in examples.items()
-        # Only a video with no group keeps its fingerprint, and one with no thumbnails never had any.
-        if e.fingerprint is None
-        and e.group not in (source_of(name), name not in pictured and recording_of(name))
+        # Only a video with no group has a look, and then only if it has thumbnails.
+        if e.look is None and e.group not in (source_of(name), name not in pictured and recording_of(name))
     }
     shown = {
         "start": any(map(span_of, examples)),

@@ -1,6 +1,7 @@
 """A video's thumbnails reduced to 4 KiB, and the forms in which those are compared."""
 
 # Axes: N videos, T the 16 moments, C cells.
+from functools import cache
 from math import isqrt
 
 import numpy as np
@@ -16,8 +17,8 @@ _BLACK, _EDGE, _BLANK = 20, 4, 1.5
 
 def fingerprint(thumbnails: np.ndarray) -> np.ndarray:
     """RGB thumbnails (16, S, S, 3) as the means of 14x14 cells of Y, then of 5x5 of Cb and of Cr."""
-    y, cb, cr = np.moveaxis(thumbnails @ _YCBCR.T + (0, 128, 128), -1, 0)
-    cells = _shrink(y, _SIDE), _shrink(cb, _COLOUR_SIDE), _shrink(cr, _COLOUR_SIDE)
+    y, cb, cr = (_YCBCR @ thumbnails.reshape(-1, 3).astype(float).T).reshape(3, *thumbnails.shape[:-1])
+    cells = _shrink(y, _SIDE), _shrink(cb, _COLOUR_SIDE) + 128, _shrink(cr, _COLOUR_SIDE) + 128
     return np.hstack(cells).round().clip(0, 255).astype(np.uint8)
 
 
@@ -75,9 +76,14 @@ def details(fingerprints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _shrink(planes: np.ndarray, side: int) -> np.ndarray:
-    size = planes.shape[-1]
-    shares = np.eye(size).repeat(side, 0).reshape(side, size, size).mean(1)
+    shares = _shares(planes.shape[-1], side)
     return (shares @ planes @ shares.T).reshape(len(planes), -1)
+
+
+@cache
+def _shares(size: int, side: int) -> np.ndarray:
+    """How much of each of `side` cells each of `size` pixels is."""
+    return np.eye(size).repeat(side, 0).reshape(side, size, size).mean(1)
 
 
 def _zoom(planes: np.ndarray, spans: np.ndarray, side: int, blur: float) -> np.ndarray:
