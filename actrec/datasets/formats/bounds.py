@@ -8,7 +8,7 @@ from functools import partial
 from actrec.datasets.choices import Choices, positive
 from actrec.datasets.formats.columns import NUMBER, given_columns, named, only
 from actrec.datasets.formats.sheets import Column, Sheet
-from actrec.datasets.formats.times import read_time, require_one_decimal_mark, unit_of
+from actrec.datasets.formats.times import has_decimal_commas, read_time, unit_of
 from actrec.datasets.spelling import squashed, words
 from actrec.errors import ActrecError
 
@@ -85,8 +85,11 @@ def read_bounds(sheet: Sheet, choices: Choices, roles: Mapping[str, Column]) -> 
             f"{sheet.source} has only one of {first.name!r} and {second.name!r} in frames. If both are, "
             f"give: {choices.flag(unit='frames')}"
         )
+    if has_decimal_commas(sheet.source, first.cells + second.cells):
+        first, second = (
+            Column(c.name, [cell.replace(",", ".") for cell in c.cells]) for c in (first, second)
+        )
     starts, ends = read_column(sheet, first, unit), read_column(sheet, second, second_unit)
-    require_one_decimal_mark(sheet.source, first.cells + second.cells)
     if "duration" in roles:  # With none, the row is a point event.
         ends = [
             (start or 0) + length if length else start for start, length in zip(starts, ends, strict=True)

@@ -21,6 +21,7 @@ _UNIT_NAMES = {
     "min": f"{_BEFORE}min(?:ute)?s?$",
 }
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+_DECIMAL_COMMA = re.compile(r"[0-9:]*,[0-9]* ?[a-z]*")
 _USUAL_RATES = (25.0, 30.0, 60.0, 50.0, 24.0, 30000 / 1001, 60000 / 1001, 24000 / 1001)
 _TIME_SLACK_S = 0.05
 
@@ -58,10 +59,12 @@ def read_time(text: str, unit: str = "s") -> float:
     raise ValueError(f"has the time {text[:40]!r}. Write seconds (75.5), mm:ss or hh:mm:ss.")
 
 
-def require_one_decimal_mark(source: str, times: Collection[str]) -> None:
-    """Beside decimal commas, `1.200` may well be twelve hundred."""
-    if any("," in time for time in times) and (other := next(filter(_THOUSANDS.fullmatch, times), None)):
+def has_decimal_commas(source: str, times: Collection[str]) -> bool:
+    """Beside `7,5`, `2,125` is two and an eighth, and `1.200` may well be twelve hundred."""
+    found = any(_DECIMAL_COMMA.fullmatch(time) and not _THOUSANDS.fullmatch(time) for time in times)
+    if found and (other := next((t for t in times if "." in t and _THOUSANDS.fullmatch(t)), None)):
         raise ActrecError(f"{source} has decimal commas and the time {other!r}. Write it with no point.")
+    return found
 
 
 def frame_rate(marks: Collection[tuple[float, float]]) -> float | None:

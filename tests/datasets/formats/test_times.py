@@ -24,6 +24,7 @@ def test_a_fragment_gives_its_span_back(start, end, name):
     [
         ("path,label,start,end\nday1.mp4,x,72.5,76", "#t=72.5,76"),
         ("Path;Label;Start time (s);End time (s)\nDAY1.avi;x;72,5;76,00", "#t=72.5,76"),
+        ("path;label;start;end\nday1.mp4;x;2,125;7,5", "#t=2.125,7.5"),
         ("path,label,time_start,time_end\nday1,x,1:12.5,00:01:16", "#t=72.5,76"),
         ('path,label,begin,stop\nday1.mp4,x,"00:01:12,500",76 s', "#t=72.5,76"),
         ('path,label\n"day1.mp4#t=72.5,76",x', "#t=72.5,76"),
