@@ -1,6 +1,6 @@
 """How long the things that users call take, from the shell and from Python.
 
-    python -m benchmarks.calls [backbones] [predict] [resume]
+    python -m benchmarks.calls [backbones] [footage] [predict] [resume]
 
 It needs the ffmpeg program, and `resume` needs 12 GB of temporary space.
 """
@@ -46,6 +46,25 @@ def backbones(work: Path) -> None:
         print(f"{name}: {each:.2f} s a video, loaded in {loading:.1f} s", flush=True)
 
 
+def footage(work: Path) -> None:
+    """H.264 clips of 5 seconds at a phone's bit rates, on the quickest preset, where decoding shows most."""
+    for size, rate, count in ("320x240", "500k", 24), ("1920x1080", "16M", 16), ("3840x2160", "45M", 8):
+        source, rates = f"testsrc2={size}:30:1,noise=alls=6:allf=t", ("-b:v", rate, "-maxrate", rate)
+        second, folder = work / f"{size}.mp4", work / size
+        growth.ffmpeg("-f", "lavfi", "-i", source, "-preset", "veryfast", *rates, "-bufsize", "4M", second)
+        folder.mkdir()
+        for name in map("{}.mp4".format, range(count)):
+            growth.ffmpeg(
+                "-stream_loop", 4, "-i", second, "-c", "copy", "-metadata", f"title={name}", folder / name
+            )
+        Encoder([BACKBONES["xclip-cube"]], None, choose_hardware()).load()  # No timing holds a calibration.
+        report(f"{count} of {size}", "extract", folder, "--out", f"{folder}-shell", "--preset", "fast")
+        call = (
+            f"import actrec; actrec.extract_features({str(folder)!r}, {f'{folder}-python'!r}, preset='fast')"
+        )
+        print(f"  in Python: {measure('-c', call).seconds:.1f} s", flush=True)
+
+
 def predict(work: Path) -> None:
     write_videos(work / "videos", "24")
     videos = sorted((work / "videos").rglob("*.avi"))
@@ -76,7 +95,7 @@ def resume(work: Path) -> None:
 
 if __name__ == "__main__":
     allow_malloc_tuning()
-    jobs = {job.__name__: job for job in (backbones, predict, resume)}
+    jobs = {job.__name__: job for job in (backbones, footage, predict, resume)}
     for name in sys.argv[1:] or jobs:
         with tempfile.TemporaryDirectory() as folder:
             jobs[name](Path(folder))

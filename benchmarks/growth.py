@@ -1,6 +1,6 @@
 """How time and memory grow with the input, and how soon input past a limit is refused.
 
-    python -m benchmarks.growth [videos] [rows] [hours] [memory] [limits]
+    python -m benchmarks.growth [videos] [rows] [labels] [hours] [memory] [limits]
 
 It needs Linux and the ffmpeg program, and 11 GB of temporary space.
 """
@@ -64,6 +64,17 @@ def rows(work: Path) -> None:
         )
         (epoch,) = json.loads((run / "metrics.json").read_text())["training"]["epochs"]
         print(f"  its epoch: {epoch['seconds']:.1f} s")
+        report(f"predict {count} rows", "predict", run, store)
+
+
+def labels(work: Path) -> None:
+    for count in 100_000, 1_000_000:
+        lines = (f"{n // 100}.mp4,act{n % 50},{n % 100 * 5},{n % 100 * 5 + 4.5}\n" for n in range(count))
+        (path := work / "labels.csv").write_text("path,label,start,end\n" + "".join(lines))
+        report(f"{count} labels", "labels", path)
+        print(
+            f"  in Python: {measure('-c', f'import actrec; actrec.read_labels({str(path)!r})').seconds:.1f} s"
+        )
 
 
 def hours(work: Path) -> None:
@@ -96,7 +107,7 @@ def limits(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (videos, rows, hours, memory, limits)}
+    jobs = {job.__name__: job for job in (videos, rows, labels, hours, memory, limits)}
     for name in sys.argv[1:] or jobs:
         cap = _CAP_GIB * 2**30 if name in ("memory", "limits") else resource.RLIM_INFINITY
         resource.setrlimit(resource.RLIMIT_DATA, (cap, resource.RLIM_INFINITY))

@@ -62,11 +62,11 @@ class Hardware:
         return tensor.to(self.device)
 
     def decode_workers(self, wanted: int | None) -> int:
-        """On a CPU the network needs most cores; an accelerator needs all of them to feed it."""
+        """Decoding HD video takes longer than a network. A GPU keeps one core, to be handed its work."""
         if wanted is not None:
             return max(1, wanted)
         cores = (os.process_cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        return max(1, cores // 4) if self.on_cpu else min(max(1, cores - 1), 32)
+        return min(max(1, cores if self.on_cpu else cores - 1), 32)
 
     def __str__(self) -> str:
         ranks = f", on each of {self.ranks.size} ranks" if self.ranks.size > 1 else ""
