@@ -12,7 +12,17 @@ from actrec.errors import VideoError
 from actrec.extract.encoder import Encoder
 from actrec.features import Spec
 from actrec.runtime.hardware import Hardware
-from actrec.video import DecodePool, Frames, Sampled, Video, View, sample_views, sample_windows, split_path
+from actrec.video import (
+    DecodePool,
+    Frames,
+    Sampled,
+    Video,
+    View,
+    continuations,
+    sample_views,
+    sample_windows,
+    split_path,
+)
 
 type Job = tuple[Video, Sequence[Encoder]]
 
@@ -58,7 +68,8 @@ def encode_videos(
         (video, list(dict.fromkeys([*also, *(e.backbone.view for e in encoders)])), decoder)
         for video, encoders in jobs
     )
-    decoded = zip(jobs, pool.map(sample_views, wanted, ahead=2 * max(batch_size, pool.workers)), strict=True)
+    ahead, follows = 2 * max(batch_size, pool.workers), continuations((video for video, _ in jobs), pool)
+    decoded = zip(jobs, pool.map(sample_views, wanted, ahead, follows), strict=True)
     for batch in batched(decoded, batch_size, strict=False):
         outcomes: list[Encoded | VideoError] = []
         work: dict[Encoder, list[Encoded]] = {}
@@ -84,7 +95,8 @@ def encode_stretches(jobs: Sequence[Stretch], pool: DecodePool) -> Generator[Enc
         views = list(dict.fromkeys(encoder.backbone.view for encoder in job.encoders))
         return job.video._replace(path=path), views, job.steps, 1000 * span.start_ms if span else 0
 
-    for job, sampled in zip(jobs, pool.map(sample_windows, map(wanted, jobs)), strict=True):
+    follows = continuations((job.video for job in jobs), pool)
+    for job, sampled in zip(jobs, pool.map(sample_windows, map(wanted, jobs), follows=follows), strict=True):
         if isinstance(sampled, VideoError):
             yield sampled
             continue

@@ -66,7 +66,7 @@ class Hardware:
         if wanted is not None:
             return max(1, wanted)
         cores = (os.process_cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        return min(max(1, cores if self.on_cpu else cores - 1), 32)
+        return max(1, min(cores, 16) if self.on_cpu else min(cores - 1, 32))
 
     def __str__(self) -> str:
         ranks = f", on each of {self.ranks.size} ranks" if self.ranks.size > 1 else ""

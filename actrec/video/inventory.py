@@ -22,6 +22,7 @@ from actrec.video import (
     Video,
     View,
     content_hash,
+    continuations,
     paths_of,
     quick_stamp,
     require_rate,
@@ -121,7 +122,8 @@ def decode_facts(
 ) -> Iterator[tuple[str, tuple[Source, Facts] | str]]:
     """For this rank's share, each video's source as read and its facts, or the cause of its failure."""
     names = ranks.share(sorted(wanted, key=playing_order))
-    decoded = pool.map(sample_views, ((wanted[name][0], [THUMBNAILS]) for name in names))
+    videos = [wanted[name][0] for name in names]
+    decoded = pool.map(sample_views, ((v, [THUMBNAILS]) for v in videos), follows=continuations(videos, pool))
     with progress("Decoding", len(names)) as advance:
         for name, sampled in zip(names, decoded, strict=True):
             yield (

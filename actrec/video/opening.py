@@ -17,7 +17,7 @@ from actrec.video.excerpt import Excerpt
 from actrec.video.files import os_errors, quick_stamp, split_path, stamp, video_files
 from actrec.video.images import Images, Pixels
 from actrec.video.levels import Levels, levels_of
-from actrec.video.packets import PacketIndex, scan
+from actrec.video.packets import PacketIndex, is_seekable_kind, scan
 from actrec.video.rates import Video
 from actrec.video.source import FrameSource
 
@@ -52,6 +52,16 @@ def open_recording(video: Video) -> Iterator[FrameSource]:
     """The whole of it, as for its segments: lost frames keep their place, and it stays open afterwards."""
     with _video_errors(), _recording(video.path, video.source_fps) as recording:
         yield recording
+
+
+def allows_seeking(path: Path) -> bool:
+    """As far as its header tells."""
+    with _video_errors():
+        if path.is_dir():
+            return True
+        container, stream = open_stream(video_files(path)[0])
+        with container:
+            return is_seekable_kind(container, stream)
 
 
 @contextmanager

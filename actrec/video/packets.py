@@ -90,8 +90,7 @@ def scan(container: InputContainer, stream: av.VideoStream) -> PacketIndex:
     seekable = (
         as_stamped
         and not mended
-        and _format(container) in _SEEKABLE_FORMATS
-        and stream.codec_context.codec.canonical_name in _SEEKABLE_CODECS
+        and is_seekable_kind(container, stream)
         and first.is_keyframe
         and np.abs(video.pts).max() < 2**53  # Larger ones were rounded.
     )
@@ -104,6 +103,11 @@ def scan(container: InputContainer, stream: av.VideoStream) -> PacketIndex:
         key_frames=np.searchsorted(pts, np.sort(key_stamps)) if seekable else pts,
         starts_frame=bytes(starts_frame),
     )
+
+
+def is_seekable_kind(container: InputContainer, stream: av.VideoStream) -> bool:
+    codec = stream.codec_context.codec.canonical_name
+    return _format(container) in _SEEKABLE_FORMATS and codec in _SEEKABLE_CODECS
 
 
 def _frameless_test(stream: av.VideoStream) -> Callable[[av.Packet], bool]:

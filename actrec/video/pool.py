@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import repeat
+from itertools import count, pairwise, repeat
 from pathlib import Path
 from queue import Empty, LifoQueue
 from threading import Event
@@ -51,25 +51,35 @@ class DecodePool:
                 process.stop()
 
     def map[Result](
-        self, function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]], ahead: int | None = None
+        self,
+        function: Callable[..., Result],
+        jobs: Iterable[tuple[Any, ...]],
+        ahead: int | None = None,
+        follows: Iterable[bool] = repeat(False),
     ) -> Iterator[Result | VideoError]:
         """Yield `function(*job)` for each job in order, or the `VideoError` that ended it.
 
         At most `ahead` jobs (twice the workers by default) are taken beyond the one being yielded.
+        A job that `follows` waits for the one before, and takes the worker that has been free the shortest.
         `function` must be importable. Any other exception from it is raised here.
         """
         messages, abandoned = (pickle.dumps((Path.cwd(), function, job)) for job in jobs), Event()
+        ends = pairwise(Event() for _ in count())
         try:
             yield from self._threads.map(
-                self._run, messages, repeat(abandoned), buffersize=ahead or 2 * self.workers
+                self._run, messages, repeat(abandoned), follows, ends, buffersize=ahead or 2 * self.workers
             )
         finally:
             abandoned.set()
 
-    def _run(self, message: bytes, abandoned: Event) -> Any:
+    def _run(self, message: bytes, abandoned: Event, follows: bool, ends: tuple[Event, Event]) -> Any:
         def unwanted() -> bool:
             return abandoned.is_set() or self._closed.is_set()
 
+        before, own = ends
+        while follows and not before.wait(_POLL_S):
+            if unwanted():
+                return None
         process = self._idle.get()
         try:
             if process is None or not process.alive():
@@ -80,6 +90,7 @@ class DecodePool:
             return process.ask(message, self._timeout_s, self._stall_s, unwanted)
         finally:
             self._idle.put(process)
+            own.set()
 
 
 class _Process:

@@ -85,11 +85,10 @@ def read_bounds(sheet: Sheet, choices: Choices, roles: Mapping[str, Column]) -> 
             f"{sheet.source} has only one of {first.name!r} and {second.name!r} in frames. If both are, "
             f"give: {choices.flag(unit='frames')}"
         )
-    if has_decimal_commas(sheet.source, first.cells + second.cells):
-        first, second = (
-            Column(c.name, [cell.replace(",", ".") for cell in c.cells]) for c in (first, second)
-        )
-    starts, ends = read_column(sheet, first, unit), read_column(sheet, second, second_unit)
+    read = partial(
+        read_column, sheet, decimal_comma=has_decimal_commas(sheet.source, first.cells + second.cells)
+    )
+    starts, ends = read(first, unit), read(second, second_unit)
     if "duration" in roles:  # With none, the row is a point event.
         ends = [
             (start or 0) + length if length else start for start, length in zip(starts, ends, strict=True)
@@ -97,8 +96,12 @@ def read_bounds(sheet: Sheet, choices: Choices, roles: Mapping[str, Column]) -> 
     return list(zip(starts, ends, strict=True))
 
 
-def read_column(sheet: Sheet, column: Column, unit: str = "s") -> list[float | None]:
-    return sheet.each(partial(_time_or_none, unit=unit), column)
+def read_column(
+    sheet: Sheet, column: Column, unit: str = "s", *, decimal_comma: bool = False
+) -> list[float | None]:
+    return sheet.each(
+        lambda cell: read_time(cell, unit, decimal_comma=decimal_comma) if cell else None, column
+    )
 
 
 def includes_last(paths: Sequence[str], bounds: Bounds) -> bool:
@@ -122,10 +125,6 @@ def stated_rates(sheet: Sheet, choices: Choices) -> tuple[list[float | None], Co
         return [None] * len(sheet.numbers), None
     what = f"A cell of {column.name!r} in {sheet.source}"
     return sheet.each(lambda cell: positive(cell, what) if cell else None, column), column
-
-
-def _time_or_none(cell: str, unit: str) -> float | None:
-    return read_time(cell, unit) if cell else None
 
 
 def _timed(columns: list[Column]) -> list[Column]:

@@ -141,14 +141,11 @@ def _counts_rows(column: Column) -> bool:
 
 def _lacking(sheet: Sheet, choices: Choices, roles: Mapping[str, Column], role: str) -> ActrecError:
     names = [column.name for column in sheet.columns]
-    used = {column.name for column in roles.values()}
-    # Videos' names vary the most and labels the least. Numbers more often count the rows than name a video.
-    spare = sorted((c for c in sheet.columns if c.name not in used), key=lambda c: -len(set(c.cells)))
-    guesses = {}
-    for each, ranked in ("path", spare), ("label", spare[::-1]):
-        fit = [c for c in ranked if c.name not in guesses.values()]
-        fit.sort(key=lambda c: len(set(c.cells)) < 2 or (each == "path" and "".join(c.cells).isdigit()))
-        guesses |= {} if each in roles else {each: fit[0].name if fit else "NAME"}
+    lacking = [each for each in ("path", "label") if each not in roles]
+    spare = [column for column in sheet.columns if column.name not in {c.name for c in roles.values()}]
+    if len(spare) > len(lacking) and spare[0].cells == [str(n + 1) for n in range(len(sheet.numbers))]:
+        del spare[0]  # It only counts the rows.
+    guesses = {each: spare.pop(0).name if spare else "NAME" for each in lacking}
     return Unrecognised(
         f"{sheet.source} has no usual header for the {role}, among {listed(names)}. "
         f"Name the column, as in: {choices.flag(**guesses)}"

@@ -21,7 +21,7 @@ _UNIT_NAMES = {
     "min": f"{_BEFORE}min(?:ute)?s?$",
 }
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
-_DECIMAL_COMMA = re.compile(r"[0-9:]*,[0-9]* ?[a-z]*")
+_DECIMAL_COMMA = re.compile(r"[0-9:]*,[0-9]+ ?[a-z]*")
 _USUAL_RATES = (25.0, 30.0, 60.0, 50.0, 24.0, 30000 / 1001, 60000 / 1001, 24000 / 1001)
 _TIME_SLACK_S = 0.05
 
@@ -37,9 +37,9 @@ def plain_number(text: str) -> str:
     return f"{Decimal(text).normalize():f}" if _EXPONENT.fullmatch(text) else text
 
 
-def read_time(text: str, unit: str = "s") -> float:
+def read_time(text: str, unit: str = "s", *, decimal_comma: bool = False) -> float:
     """Seconds, to the millisecond, or a frame's number. Raises a `ValueError` that ends a sentence."""
-    if _THOUSANDS.fullmatch(text) and ("," in text or unit in ("ms", "frames")):
+    if _THOUSANDS.fullmatch(text) and (("," in text and not decimal_comma) or unit in ("ms", "frames")):
         raise ValueError(
             f"has the time {text!r}, which is ambiguous. Use a decimal point, and no mark between thousands."
         )
@@ -61,10 +61,12 @@ def read_time(text: str, unit: str = "s") -> float:
 
 def has_decimal_commas(source: str, times: Collection[str]) -> bool:
     """Beside `7,5`, `2,125` is two and an eighth, and `1.200` may well be twelve hundred."""
-    found = any(_DECIMAL_COMMA.fullmatch(time) and not _THOUSANDS.fullmatch(time) for time in times)
-    if found and (other := next((t for t in times if "." in t and _THOUSANDS.fullmatch(t)), None)):
+    if not any(_DECIMAL_COMMA.fullmatch(time) and not _THOUSANDS.fullmatch(time) for time in times):
+        return False
+    pointed = [time for time in times if "." in time]
+    if other := next(filter(_THOUSANDS.fullmatch, pointed), None):
         raise ActrecError(f"{source} has decimal commas and the time {other!r}. Write it with no point.")
-    return found
+    return not pointed
 
 
 def frame_rate(marks: Collection[tuple[float, float]]) -> float | None:

@@ -61,8 +61,8 @@ def test_other_encodings_are_refused(table, encoding):
     [
         ("", "no header, such as path,label"),
         ("Datei,Klasse\nx/a.mp4,run\n", "for the label, among .* --columns label=Klasse$"),
-        ("nr,Datei,Ort,Klasse\n1,a.mp4,x,run\n2,b.mp4,x,run\n3,c.mp4,x,sit\n", "--columns label=Klasse$"),
-        ("nr,Klasse,Datei\n1,run,a\n2,run,b\n3,sit,c\n", "--columns path=Datei,label=Klasse$"),
+        ("nr,Datei,Klasse,Notiz\n1,a.mp4,run,\n2,b.mp4,sit,?\n", "--columns label=Klasse$"),
+        ("Aufnahme,Klasse\n1,run\n2,sit\n", "--columns path=Aufnahme,label=Klasse$"),
         ("path,label\n", "no rows"),
         ("path,label,Label\n", "more than one column named 'label'"),
         (CLEAN + "z.mp4,,train\n", "line 6 has no label"),

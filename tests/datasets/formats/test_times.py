@@ -59,6 +59,8 @@ def test_times_as_people_write_them(tmp_path, text, fragment):
     ("text", "cause"),
     [
         ("start;end\na.mp4;x;1,250;2000", "line 2 .* ambiguous"),
+        ("start;end\na.mp4;x;0,5;1,250\na.mp4;x;10.5;20", "'1,250', which is ambiguous"),
+        ("start_ms;end_ms\na.mp4;x;0,5;2,125", "'2,125', which is ambiguous"),
         ("start;end\na.mp4;x;0,5;1.200", "decimal commas and the time"),
         ("start;end\na.mp4;x;1:75;200", "Write seconds"),
         ("start;end\na.mp4;x;-1;2", "Write seconds"),
