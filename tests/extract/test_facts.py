@@ -31,9 +31,9 @@ def test_format_1_gains_facts_and_only_a_video_that_is_read_differently_is_extra
     store, before, decode = released / "store", rows_of(released / "store"), DecodePool.map
     options = tiny | {f"{s.spec.kind}_weights": s.weights for s in FeatureStore(store).latest}
 
-    def with_one_mended(pool, function, jobs, ahead=None):
+    def with_one_mended(pool, function, jobs, *order, **named):
         jobs = list(jobs)
-        for (video, *_), sampled in zip(jobs, decode(pool, function, jobs, ahead), strict=True):
+        for (video, *_), sampled in zip(jobs, decode(pool, function, jobs, *order, **named), strict=True):
             yield replace(sampled, rules=2) if video.path.match("red/1.mp4") else sampled
 
     monkeypatch.setattr(pipeline.DecodePool, "map", with_one_mended)

@@ -26,6 +26,9 @@ def act(action):
                 time.sleep(0.01)
         case "pid":
             return os.getpid()
+        case "slow pid":
+            time.sleep(0.2)
+            return os.getpid()
         case "torch":
             return "torch" in sys.modules
         case "print":

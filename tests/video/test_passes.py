@@ -1,9 +1,8 @@
-import os
-
 import pytest
 
 from actrec.video import DecodePool, Video, continuations
 from tests.synth import numbered_frames, write_video
+from tests.video.jobs import act
 
 
 @pytest.fixture(scope="module")
@@ -21,5 +20,6 @@ def test_only_the_segments_of_a_file_that_allows_no_seeking_share_a_pass(pool, t
 
 
 def test_jobs_that_follow_each_other_stay_with_one_worker(pool):
-    assert len({*pool.map(os.getpid, [()] * 9)}) > 1
-    assert len({*pool.map(os.getpid, [()] * 30, follows=[False] + [True] * 29)}) == 1
+    jobs = [("slow pid",)] * 6
+    assert len({*pool.map(act, jobs)}) > 1
+    assert len({*pool.map(act, jobs, follows=[False] + [True] * 5)}) == 1
