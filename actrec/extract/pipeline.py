@@ -18,7 +18,7 @@ from actrec.video import (
     Sampled,
     Video,
     View,
-    continuations,
+    in_passes,
     sample_views,
     sample_windows,
     split_path,
@@ -64,12 +64,11 @@ def encode_videos(
     """
     # On a CPU, the cores wait for each other only at the end of a batch.
     batch_size = batch_size or (min(max(8, torch.get_num_threads()), 32) if hardware.on_cpu else 16)
-    wanted = (
+    wanted = [
         (video, list(dict.fromkeys([*also, *(e.backbone.view for e in encoders)])), decoder)
         for video, encoders in jobs
-    )
-    ahead, follows = 2 * max(batch_size, pool.workers), continuations((video for video, _ in jobs), pool)
-    decoded = zip(jobs, pool.map(sample_views, wanted, ahead, follows), strict=True)
+    ]
+    decoded = zip(jobs, in_passes(pool, sample_views, wanted, 2 * max(batch_size, pool.workers)), strict=True)
     for batch in batched(decoded, batch_size, strict=False):
         outcomes: list[Encoded | VideoError] = []
         work: dict[Encoder, list[Encoded]] = {}
@@ -95,8 +94,7 @@ def encode_stretches(jobs: Sequence[Stretch], pool: DecodePool) -> Generator[Enc
         views = list(dict.fromkeys(encoder.backbone.view for encoder in job.encoders))
         return job.video._replace(path=path), views, job.steps, 1000 * span.start_ms if span else 0
 
-    follows = continuations((job.video for job in jobs), pool)
-    for job, sampled in zip(jobs, pool.map(sample_windows, map(wanted, jobs), follows=follows), strict=True):
+    for job, sampled in zip(jobs, in_passes(pool, sample_windows, [*map(wanted, jobs)]), strict=True):
         if isinstance(sampled, VideoError):
             yield sampled
             continue

@@ -2,7 +2,7 @@
 
 from actrec.video.decord import require_decoder
 from actrec.video.files import Found, content_hash, paths_of, quick_stamp, scan_folder, split_path, stamp
-from actrec.video.passes import continuations
+from actrec.video.passes import in_passes
 from actrec.video.pool import DecodePool
 from actrec.video.rates import DEFAULT_FPS, Video, require_rate
 from actrec.video.reading import duration_s, read_clips, read_frames

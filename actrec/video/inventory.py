@@ -22,7 +22,7 @@ from actrec.video import (
     Video,
     View,
     content_hash,
-    continuations,
+    in_passes,
     paths_of,
     quick_stamp,
     require_rate,
@@ -123,7 +123,7 @@ def decode_facts(
     """For this rank's share, each video's source as read and its facts, or the cause of its failure."""
     names = ranks.share(sorted(wanted, key=playing_order))
     videos = [wanted[name][0] for name in names]
-    decoded = pool.map(sample_views, ((v, [THUMBNAILS]) for v in videos), follows=continuations(videos, pool))
+    decoded = in_passes(pool, sample_views, [(video, [THUMBNAILS]) for video in videos])
     with progress("Decoding", len(names)) as advance:
         for name, sampled in zip(names, decoded, strict=True):
             yield (

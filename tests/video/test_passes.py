@@ -1,6 +1,7 @@
 import pytest
 
-from actrec.video import DecodePool, Video, continuations
+from actrec.video import DecodePool, Video
+from actrec.video.passes import continuations
 from tests.synth import numbered_frames, write_video
 from tests.video.jobs import act
 
