@@ -48,6 +48,7 @@ def backbones(work: Path) -> None:
 
 def footage(work: Path) -> None:
     """H.264 clips of 5 seconds at a phone's bit rates, on the quickest preset, where decoding shows most."""
+    Encoder([BACKBONES["xclip-cube"]], None, choose_hardware()).load()  # No timing holds a calibration.
     for size, rate, count in ("320x240", "500k", 24), ("1920x1080", "16M", 16), ("3840x2160", "45M", 8):
         source, rates = f"testsrc2={size}:30:1,noise=alls=6:allf=t", ("-b:v", rate, "-maxrate", rate)
         second, folder = work / f"{size}.mp4", work / size
@@ -57,12 +58,8 @@ def footage(work: Path) -> None:
             growth.ffmpeg(
                 "-stream_loop", 4, "-i", second, "-c", "copy", "-metadata", f"title={name}", folder / name
             )
-        Encoder([BACKBONES["xclip-cube"]], None, choose_hardware()).load()  # No timing holds a calibration.
         report(f"{count} of {size}", "extract", folder, "--out", f"{folder}-shell", "--preset", "fast")
-        call = (
-            f"import actrec; actrec.extract_features({str(folder)!r}, {f'{folder}-python'!r}, preset='fast')"
-        )
-        print(f"  in Python: {measure('-c', call).seconds:.1f} s", flush=True)
+        growth.report_call("extract_features", folder, f"{folder}-python", preset="fast")
 
 
 def predict(work: Path) -> None:

@@ -35,6 +35,11 @@ def report(title: str, *words: object, status: int = 0, memory: bool = True) -> 
     print(f"{title}: {measured.seconds:.1f} s{peak}", flush=True)
 
 
+def report_call(function: str, *arguments: object, **keywords: object) -> None:
+    call = f"import actrec; actrec.{function}(*{[*map(str, arguments)]!r}, **{keywords!r})"
+    print(f"  in Python: {measure('-c', call).seconds:.1f} s", flush=True)
+
+
 def videos(work: Path) -> None:
     for name, size, seconds, repeats in (
         ("240p-4s.mp4", "320x240", 4, 1),
@@ -72,9 +77,7 @@ def labels(work: Path) -> None:
         lines = (f"{n // 100}.mp4,act{n % 50},{n % 100 * 5},{n % 100 * 5 + 4.5}\n" for n in range(count))
         (path := work / "labels.csv").write_text("path,label,start,end\n" + "".join(lines))
         report(f"{count} labels", "labels", path)
-        print(
-            f"  in Python: {measure('-c', f'import actrec; actrec.read_labels({str(path)!r})').seconds:.1f} s"
-        )
+        report_call("read_labels", path)
 
 
 def hours(work: Path) -> None:
