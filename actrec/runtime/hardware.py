@@ -20,8 +20,8 @@ _UP_TO = {
     "avx": [],
     "avx2": ["avx2"],
     "avx2_vnni": ["avx2", "avx_vnni"],
-    "avx512_core": ["avx2"],
-    "avx512_core_vnni": ["avx2", "avx512_vnni"],
+    "avx512_core": ["avx2", "avx512_f"],
+    "avx512_core_vnni": ["avx2", "avx512_f", "avx512_vnni"],
 }
 
 
@@ -51,6 +51,11 @@ class Hardware:
     @property
     def int8(self) -> bool:
         return self.auto_precision and self.has_kernels
+
+    @property
+    def int16(self) -> bool:
+        """With AVX-512, fp32 is about as quick."""
+        return self.int8 and self.dtype == torch.float32 and not _cpu_has("avx512_f")
 
     def autocast(self) -> torch.autocast:
         low = self.dtype != torch.float32

@@ -7,14 +7,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 type Activation = Literal["none", "relu", "swish", "gelu"]
-type Precision = Literal["fp32", "half", "int8"]
+type Precision = Literal["fp32", "int16", "half", "int8"]
 
 
 class Layer(nn.Module):
     """`activation(weight * x + bias + skip)`, with channels last. `skip` may be overwritten.
 
     The weight is a matrix (outputs, inputs), or a 2D or 3D kernel that is padded to keep the size.
-    `lowest` is the lowest precision that it may run in. "half" is bf16 or fp16, and "int8" is quantisable.
+    `lowest` is the lowest precision that it may run in. "half" is bf16 or fp16.
     """
 
     def __init__(
@@ -32,6 +32,9 @@ class Layer(nn.Module):
         self.activation, self.stride, self.groups, self.lowest = activation, stride, groups, lowest
         self.padding = tuple(size // 2 for size in weight.shape[2:]) or (0, 0)
 
+    def float_dtype(self, native: torch.dtype) -> torch.dtype:
+        return torch.float32 if self.lowest in ("fp32", "int16") else native
+
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
         x = x.to(self.weight.dtype)
         if self.weight.ndim == 2:
@@ -41,6 +44,12 @@ class Layer(nn.Module):
             y = convolve(x.movedim(-1, 1), self.weight, self.bias, self.stride, self.padding, 1, self.groups)
             y = y.movedim(1, -1)
         return activate(y if skip is None else y.add_(skip), self.activation)
+
+
+def attend(project: nn.Module, query_NHPC: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """The heads' outputs side by side. The kernel of the layer that projected them may bring its own way."""
+    seen = getattr(project, "attend", F.scaled_dot_product_attention)(query_NHPC, key, value)
+    return seen.transpose(1, 2).flatten(2)
 
 
 def activate(x: Tensor, activation: Activation) -> Tensor:

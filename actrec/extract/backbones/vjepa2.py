@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from actrec.extract.backbones.backbone import Backbone
-from actrec.extract.backbones.layers import Layer, Precision
+from actrec.extract.backbones.layers import Layer, Precision, attend
 from actrec.pretrained.weights import Checkpoint
 from actrec.video import View
 
@@ -20,7 +20,7 @@ _HEADS = 16
 _HEAD = _WIDTH // _HEADS
 _DEPTH = 24
 _POOLER_DEPTH = 3
-# These blocks and the sum along the skips stay in fp32. In bf16, some dark videos would stray past 0.995.
+# With these blocks or the sum along the skips in bf16, some dark videos would stray past 0.995.
 _EXACT_DEPTH = 2
 # The pooler magnifies int8's noise in these blocks. From the tenth on, one video in 40 still fell to 0.988.
 _HALF_DEPTH = 14
@@ -42,10 +42,6 @@ def _rotary(grid: tuple[int, ...]) -> _Rotary:
     angles = F.pad((places[..., None] * frequencies).flatten(1), (0, _HEAD - 3 * _ROTATED))
     angles = angles.unflatten(1, (1, 1, -1, 2)).mT
     return angles.cos().float().contiguous(), (angles.sin() * torch.tensor([[-1], [1]])).float().contiguous()
-
-
-def _attend(query_NHPC: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    return F.scaled_dot_product_attention(query_NHPC, key, value).transpose(1, 2).flatten(2)
 
 
 def _normalised(x_NPC: Tensor) -> Tensor:
@@ -97,7 +93,7 @@ class _Block(nn.Module):
             pairs = turned.unflatten(-1, (2, -1))
             turned = pairs.flip(-2).mul_(rotary[1]).addcmul_(pairs, rotary[0]).flatten(-2)
         query, key = turned.permute(2, 0, 3, 1, 4)
-        return self.mlp(x_NPC + self.out(_attend(query, key, heads[:, :, 2].transpose(1, 2))))
+        return self.mlp(x_NPC + self.out(attend(self.project, query, key, heads[:, :, 2].transpose(1, 2))))
 
 
 class _Pooler(nn.Module):
@@ -120,9 +116,8 @@ class _Pooler(nn.Module):
     def forward(self, x_NPC: Tensor) -> Tensor:
         heads = self.project(_normalised(self.blocks(x_NPC))).unflatten(-1, (2, _HEADS, -1))
         key, value = heads.permute(2, 0, 3, 1, 4)
-        return self.mlp(
-            _attend(self.query.expand(key.shape[0], -1, -1, -1), key, value) + self.token.float()
-        )[:, 0]
+        seen = F.scaled_dot_product_attention(self.query.expand(key.shape[0], -1, -1, -1), key, value)
+        return self.mlp(seen.transpose(1, 2).flatten(2) + self.token.float())[:, 0]
 
 
 class VJepa2(nn.Module):
@@ -142,7 +137,7 @@ class VJepa2(nn.Module):
                 f"{name}.layer.{number}",
                 "norm",
                 attention,
-                "fp32" if number < _EXACT_DEPTH else "half" if number < _HALF_DEPTH else "int8",
+                "int16" if number < _EXACT_DEPTH else "half" if number < _HALF_DEPTH else "int8",
             )
             for number in range(_DEPTH)
         )

@@ -1,6 +1,6 @@
 """Fitting a network to the hardware: its precision, its layout and, on an x86 CPU, its kernels."""
 
-from collections.abc import Callable
+from collections import Counter
 from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import replace
@@ -16,7 +16,7 @@ from actrec.extract.backbones.backbone import Outputs, as_tuple
 from actrec.extract.backbones.layers import Layer
 from actrec.extract.cpu.adoption import Adopted
 from actrec.extract.cpu.findings import Findings
-from actrec.extract.cpu.kernels import CalibrationStats, Int8, Packed, kernel_for
+from actrec.extract.cpu.kernels import CalibrationStats, Int8, Int16, Packed, dtypes_for, kernel_for
 from actrec.extract.cpu.trials import Plain, Timed, Trials
 from actrec.runtime.hardware import Hardware
 from actrec.runtime.threads import side_by_side
@@ -58,7 +58,7 @@ def calibrate(
     if hardware.int8 or (hardware.has_kernels and hardware.dtype == torch.float32):
         exact = replace(hardware, dtype=torch.float32)  # What its own code does between the layers stays so.
         adopted = _fitted(Adopted(network, held_out), exact, images, steps, memory, _LEAST_COSINE_WHOLE)
-        if hardware == exact or 2 * len(_in_int8(adopted)) > len(adopted.layers):
+        if hardware == exact or 2 * len(_on(Int8, adopted)) > len(adopted.layers):
             return adopted
     return _whole(network, hardware, held_out)
 
@@ -67,47 +67,47 @@ def _layers(network: nn.Module) -> dict[str, Layer]:
     return {name: module for name, module in network.named_modules() if isinstance(module, Layer)}
 
 
-def _in_int8(network: nn.Module) -> list[str]:
-    return [name for name, module in network.named_modules() if isinstance(module, Int8)]
+def _on(kernel: type, network: nn.Module) -> list[str]:
+    return [name for name, module in network.named_modules() if isinstance(module, kernel)]
 
 
 def _fitted[Network: nn.Module](
     network: Network, hardware: Hardware, images: Tensor, steps: int, memory: Path | None, least: float
 ) -> Network:
-    """Put each layer on its kernel, with as many in int8 as leave the outputs a cosine of `least`."""
+    """Put each layer on its kernel, with as many quantised as leave the outputs a cosine of `least`."""
     layers, trials = _layers(network), Trials()
     if not hardware.has_kernels:
         return _cast(network, hardware)
 
-    def fit(names: list[str], kernel: Callable[[str], nn.Module]) -> None:
-        """On one core each, so that the features do not depend on the number of cores."""
-        side_by_side(lambda name: network.set_submodule(name, kernel(name)), names, most_cores=1)
+    def fit(names: list[str], found: Findings, *, is_final: bool = False) -> None:
+        def fit_one(name: str) -> None:
+            layer = layers.pop(name) if is_final else layers[name]  # The next kernel takes its memory.
+            dtypes = dtypes_for(layer, found.stats[name], hardware)[found.unborne[name] :]
+            network.set_submodule(
+                name, (kernel_for if is_final else trials.best)(layer, found.stats[name], dtypes)
+            )
 
-    def remembered(name: str) -> nn.Module:
-        layer = layers.pop(name)  # The next kernel takes its memory.
-        return kernel_for(layer, found.stats[name], _dtype(layer, hardware), int8=name in found.in_int8)
+        # On one core each, so that the features do not depend on the number of cores.
+        side_by_side(fit_one, names, most_cores=1)
 
-    def tried(name: str) -> nn.Module:
-        layer = layers[name]
-        return trials.best(layer, found.stats[name], _dtype(layer, hardware), int8=name in found.in_int8)
-
-    if memory and (known := Findings.load(memory, [*layers])):
-        found = known
-        fit([*layers], remembered)
+    if memory and (found := Findings.load(memory, [*layers])):
+        fit([*layers], found, is_final=True)
         return _cast(network, hardware)
     observed, held_out = images.chunk(2)
     ((stats, is_finite),) = side_by_side(partial(_observe, network, layers, steps), [observed], most_cores=1)
     if not is_finite:  # A fused ReLU could turn what is no number into zero, and hide it.
         return _cast(network, hardware)
-    found = Findings(stats, {name for name in layers if layers[name].lowest == "int8" and hardware.int8})
-    exact = network(held_out) if found.in_int8 else ()
-    fit([*layers], tried)
+    found = Findings(stats, Counter())
+    is_quantised = any(dtypes_for(layer, stats[name], hardware)[1:] for name, layer in layers.items())
+    exact = network(held_out) if is_quantised else ()
+    fit([*layers], found)
     _cast(network, hardware)
-    leaving = 1  # The earlier a layer is, the more its errors grow.
-    while (in_int8 := _in_int8(network)) and not _cosine(network(held_out), exact) >= least:
-        found.in_int8.difference_update(in_int8[:leaving])
-        fit(in_int8[:leaving], tried)
-        leaving *= 2
+    for kernel in Int8, Int16:
+        leaving = 1  # The earlier a layer is, the more its errors grow.
+        while (names := _on(kernel, network)) and not _cosine(network(held_out), exact) >= least:
+            found.unborne.update(names[:leaving])
+            fit(names[:leaving], found)
+            leaving *= 2
     if memory and trials.all_passed:
         found.save(memory)
     return network
@@ -115,15 +115,12 @@ def _fitted[Network: nn.Module](
 
 def precision_of(network: nn.Module) -> str:
     """The coarsest type to which any of its layers rounds."""
-    if _in_int8(network):
-        return "int8"
+    for kernel in Int8, Int16:
+        if _on(kernel, network):
+            return kernel.__name__.lower()
     packed = (module for module in network.modules() if isinstance(module, Packed | Plain))
     dtypes = {part.dtype for part in (*packed, *network.parameters()) if part.dtype.is_floating_point}
     return str(min(dtypes, key=lambda dtype: dtype.itemsize, default=torch.float32)).removeprefix("torch.")
-
-
-def _dtype(module: nn.Module, hardware: Hardware) -> torch.dtype:
-    return torch.float32 if isinstance(module, Layer) and module.lowest == "fp32" else hardware.dtype
 
 
 def _whole(network: nn.Module, hardware: Hardware, inputs: Tensor) -> nn.Module:
@@ -173,8 +170,9 @@ def _cast[Network: nn.Module](network: Network, hardware: Hardware) -> Network:
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
             continue  # Its variances can overflow float16.
+        dtype = module.float_dtype(hardware.dtype) if isinstance(module, Layer) else hardware.dtype
         for weight in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
             if weight.is_floating_point():
                 layout = _LAYOUTS.get(weight.ndim, torch.preserve_format)
-                weight.data = weight.data.to(_dtype(module, hardware), memory_format=layout)
+                weight.data = weight.data.to(dtype, memory_format=layout)
     return network.to(hardware.device)

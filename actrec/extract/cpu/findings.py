@@ -1,6 +1,7 @@
 """What calibration found for a network, kept so that the next command need not find it again."""
 
 import platform
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -20,16 +21,16 @@ from actrec.runtime.hardware import Hardware, has_vnni
 
 @dataclass(frozen=True)
 class Findings:
-    """Each layer's input, and which layers bear int8. All their kernels passed their trials."""
+    """Each layer's input, and how many of its `dtypes_for` it does not bear. All passed their trials."""
 
     stats: dict[str, CalibrationStats]
-    in_int8: set[str]
+    unborne: Counter[str]
 
     def save(self, path: Path) -> None:
         tensors = {}
         for name, stats in self.stats.items():
             tensors[f"{name}/channels"] = torch.stack([stats.mean, stats.deviation, stats.peak])
-            tensors[f"{name}/flags"] = torch.tensor([stats.signed, name in self.in_int8])
+            tensors[f"{name}/flags"] = torch.tensor([stats.signed, self.unborne[name]])
             tensors[f"{name}/shape"] = torch.tensor(stats.shape)
             tensors[f"{name}/skip"] = torch.tensor(stats.skip or ())
         keep(path, safetensors.torch.save(tensors))
@@ -37,17 +38,20 @@ class Findings:
     @classmethod
     def load(cls, path: Path, names: list[str]) -> Self | None:
         with suppress(OSError, SafetensorError, KeyError):
-            tensors, found = safetensors.torch.load(path.read_bytes()), cls({}, set())
+            tensors, found = safetensors.torch.load(path.read_bytes()), cls({}, Counter())
             for name in names:
                 mean, deviation, peak = tensors[f"{name}/channels"]
-                (signed, int8), shape, skip = (
+                (signed, found.unborne[name]), shape, skip = (
                     tuple(tensors[f"{name}/{part}"].tolist()) for part in ("flags", "shape", "skip")
                 )
                 found.stats[name] = CalibrationStats(
-                    shape=shape, mean=mean, deviation=deviation, peak=peak, signed=signed, skip=skip or None
+                    shape=shape,
+                    mean=mean,
+                    deviation=deviation,
+                    peak=peak,
+                    signed=bool(signed),
+                    skip=skip or None,
                 )
-                if int8:
-                    found.in_int8.add(name)
             return found
         return None
 
@@ -55,10 +59,10 @@ class Findings:
 def findings_path(hardware: Hardware, *network: object) -> Path:
     """They hold for one network on one kind of CPU, under the same code."""
     cpu = platform.machine(), sorted(torch.cpu.get_capabilities().items()), has_vnni()
-    return entry("calibrations", *network, cpu, hardware.dtype, hardware.int8, _code())
+    return entry("calibrations", *network, cpu, hardware.dtype, hardware.int8, hardware.int16, _code())
 
 
 @cache
 def _code() -> list[str]:
     own = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return [*map(version, ("torch", "torchvision", "timm")), *map(sha256, own)]
+    return [*map(version, ("torch", "torchvision", "timm", "llvmlite")), *map(sha256, own)]

@@ -1,17 +1,19 @@
-"""A `Layer` as one call of oneDNN on an x86 CPU, with its weights laid out in advance.
+"""A `Layer` as a kernel for an x86 CPU, with its weights laid out in advance. All but `Int16` are oneDNN's.
 
 Rounding a weight shifts a channel's output by the error times the mean input, and in some channels that is
 more than their whole signal. Each kernel takes that shift off its bias, which stays in fp32.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from actrec.extract.backbones.layers import Layer, activate
-from actrec.runtime.hardware import has_vnni
+from actrec.extract.cpu import int16
+from actrec.runtime.hardware import Hardware, has_vnni
 
 _LAST_PLACE_IS_ONE = 2.0**23  # Added to a float32, it rounds it and leaves the result in the lowest bits.
 _LEAST_STEP = 1e-20
@@ -176,6 +178,22 @@ class Int8Tokens(Int8):
         return activate(y if skip is None else y.add_(skip), self.activation)
 
 
+class Int16(nn.Module):
+    """For a matrix that does not bear int8, or would gain nothing from it."""
+
+    attend = staticmethod(int16.attend)
+
+    def __init__(self, layer: Layer) -> None:
+        super().__init__()
+        self.weight, self.bias = int16.pack(layer.weight), layer.bias.data.contiguous()
+        self.activation = layer.activation
+
+    def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
+        y = int16.multiply(int16.quantise(x.reshape(-1, x.shape[-1])), self.weight, self.bias)
+        y = y.view(*x.shape[:-1], -1)
+        return activate(y if skip is None else y.add_(skip), self.activation)
+
+
 def _hadamard(size: int) -> Tensor:
     """Sylvester's, for a power of two, scaled to be a rotation."""
     if size == 1:
@@ -194,11 +212,22 @@ def _reach(weight: Tensor) -> Tensor:
     return torch.stack([*ends]).amax(0)
 
 
-def kernel_for(layer: Layer, stats: CalibrationStats, dtype: torch.dtype, *, int8: bool) -> nn.Module:
+def dtypes_for(layer: Layer, stats: CalibrationStats, hardware: Hardware) -> list[torch.dtype]:
+    """Those that it may run in, from the quickest to the last resort, which is a float."""
+    fits = layer.weight.ndim == 2 and not any(size % int16.WIDTH for size in layer.weight.shape)
+    in_int16 = hardware.int16 and layer.lowest != "fp32" and fits
+    in_int8 = hardware.int8 and layer.lowest == "int8"
+    if in_int16 and stats.signed and not has_vnni():  # `Int8Tokens` would be no quicker.
+        in_int8 = False
+    return [torch.int8] * in_int8 + [torch.int16] * in_int16 + [layer.float_dtype(hardware.dtype)]
+
+
+def kernel_for(layer: Layer, stats: CalibrationStats, dtypes: Sequence[torch.dtype]) -> nn.Module:
+    """It computes in the first of `dtypes`, and gives the last."""
     layer = _with_wide_groups(layer)
-    if not int8:
-        return Packed(layer, stats, dtype)
-    return (Int8Tokens if stats.signed and layer.weight.ndim == 2 else Int8Maps)(layer, stats, dtype)
+    if dtypes[0] == torch.int8:
+        return (Int8Tokens if stats.signed and layer.weight.ndim == 2 else Int8Maps)(layer, stats, dtypes[-1])
+    return Int16(layer) if dtypes[0] == torch.int16 else Packed(layer, stats, dtypes[-1])
 
 
 def _with_wide_groups(layer: Layer) -> Layer:

@@ -5,6 +5,7 @@ fast code for a shape on this CPU, it runs its reference code, tens of times slo
 """
 
 import time
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -70,22 +71,22 @@ class Trials:
     def all_passed(self) -> bool:
         return all(self._passed.values())
 
-    def best(self, layer: Layer, stats: CalibrationStats, dtype: torch.dtype, *, int8: bool) -> nn.Module:
-        """The first that passes of the int8 kernel, the one in `dtype`, and the plain layer."""
+    def best(self, layer: Layer, stats: CalibrationStats, dtypes: Sequence[torch.dtype]) -> nn.Module:
+        """The kernel for the first of `dtypes` that passes, or else the plain layer."""
         geometry = layer.weight.shape, layer.stride, layer.groups, stats.shape
-        kind = *geometry, layer.activation, stats.signed, stats.skip, dtype, int8
+        kind = *geometry, layer.activation, stats.signed, stats.skip, dtypes[0], dtypes[-1]
         if self._passed.get(kind, True):
             try:
-                kernel = kernel_for(layer, stats, dtype, int8=int8)
+                kernel = kernel_for(layer, stats, dtypes)
                 if kind not in self._passed:
-                    _try_out(kernel, layer, stats, dtype)
+                    _try_out(kernel, layer, stats, dtypes[-1])
             except Exception as error:  # A changed operator may raise anything.
                 log.debug("No kernel for %s: %r", kind, error)
                 self._passed[kind] = False
             else:
-                self._passed[kind] = True
-                return kernel
-        return self.best(layer, stats, dtype, int8=False) if int8 else Plain(layer, dtype)
+                if self._passed.setdefault(kind, True):  # Another thread may have seen it fail meanwhile.
+                    return kernel
+        return self.best(layer, stats, dtypes[1:]) if dtypes[1:] else Plain(layer, dtypes[0])
 
 
 def _try_out(kernel: nn.Module, layer: Layer, stats: CalibrationStats, dtype: torch.dtype) -> None:

@@ -23,10 +23,10 @@ from actrec.extract.backbones.layers import Layer
 from actrec.extract.cpu import trials
 from actrec.extract.cpu.calibration import calibrate, calibration_pixels, precision_of
 from actrec.extract.cpu.findings import findings_path
-from actrec.extract.cpu.kernels import CalibrationStats, Int8, Int8Maps, Packed, kernel_for
+from actrec.extract.cpu.kernels import CalibrationStats, Int8, Int8Maps, Int16, Packed, dtypes_for, kernel_for
 from actrec.extract.cpu.trials import Plain
 from actrec.extract.encoder import Encoder
-from actrec.runtime.hardware import choose_hardware, has_vnni
+from actrec.runtime.hardware import Hardware, choose_hardware, has_vnni
 from actrec.runtime.threads import side_by_side
 from actrec.video import Frames, sample_views
 from tests.synth import write_video
@@ -34,6 +34,18 @@ from tests.tiny import OneStream, cosine
 
 NATIVE = choose_hardware("cpu")
 needs_kernels = pytest.mark.skipif(not NATIVE.has_kernels, reason="needs an x86 CPU")
+
+
+@pytest.fixture
+def no_int16(monkeypatch):
+    monkeypatch.setattr(Hardware, "int16", False)
+
+
+@pytest.fixture
+def avx2(monkeypatch):
+    """The hardware of a CPU that has no more than that."""
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
+    return choose_hardware("cpu")
 
 
 def stats_of(x):
@@ -78,7 +90,7 @@ def test_a_kernel_follows_the_equation(weight, extent, activation, options, skip
     layer = Layer(torch.randn(weight), torch.randn(weight[0]), activation, **options)
     shown, given = (torch.randn(count, *extent, 32) * torch.linspace(0, 3, 32) for count in (2, 3))
     shown, given = (shown, given) if signed else (shown.relu(), given.relu())
-    kernel = kernel_for(layer, stats_of(shown), dtype, int8=int8)
+    kernel = kernel_for(layer, stats_of(shown), [torch.int8] * int8 + [dtype])
     # A video may be blank, far louder than the calibration images, or use a channel that was silent there.
     for x in given, given * 0, given * 1000, given.flip(-1):
         x = x.to(dtype)
@@ -102,7 +114,7 @@ def chain(first):
 
 
 @needs_kernels
-def test_weights_that_do_not_bear_int8_leave_it_from_the_front():
+def test_weights_that_do_not_bear_int8_leave_it_from_the_front(no_int16):
     torch.manual_seed(1)
     images = 10 * torch.randn(4, 99, 1) + torch.randn(4, 99, 32) / 20
     differences = torch.eye(32) - torch.eye(32).roll(1, 0)
@@ -115,8 +127,71 @@ def test_weights_that_do_not_bear_int8_leave_it_from_the_front():
 
 
 @needs_kernels
+@pytest.mark.parametrize(
+    ("features", "weight", "lowest", "signed", "expected"),
+    [
+        ("", (32, 32), "int8", True, "int16 float32"),
+        ("", (32, 32), "int8", False, "int8 int16 float32"),
+        ("", (32, 32), "half", False, "int16 float32"),
+        ("", (32, 32), "int16", True, "int16 float32"),
+        ("", (32, 32), "fp32", True, "float32"),
+        ("", (24, 32), "int8", True, "int8 float32"),
+        ("", (32, 32, 32, 32), "int8", True, "int8 float32"),
+        ("avx_vnni", (32, 32), "int8", True, "int8 int16 float32"),
+        ("avx512_f", (32, 32), "int8", True, "int8 float32"),
+        ("avx512_f avx512_bf16", (32, 32), "half", True, "bfloat16"),
+        ("avx512_f avx512_bf16", (32, 32), "int16", True, "float32"),
+    ],
+)
+def test_a_layer_tries_the_types_that_are_quick_on_this_cpu(
+    features, weight, lowest, signed, expected, monkeypatch
+):
+    monkeypatch.setattr(
+        torch.cpu, "get_capabilities", lambda: dict.fromkeys(["avx2", *features.split()], True)
+    )
+    monkeypatch.setattr("os.environ", {})
+    layer = Layer(torch.empty(weight), torch.empty(weight[0]), lowest=lowest)
+    found = dtypes_for(layer, stats_of(torch.eye(32) - int(signed)), choose_hardware("cpu"))
+    assert found == [getattr(torch, name) for name in expected.split()]
+
+
+@needs_kernels
+@pytest.mark.parametrize(("contrast", "first"), [(1e-2, Int16), (1e-4, Packed)])
+def test_weights_that_do_not_bear_int16_leave_it_and_that_is_remembered(contrast, first, avx2, tmp_path):
+    torch.manual_seed(1)
+    images = torch.randn(4, 99, 1) + torch.randn(4, 99, 32) * contrast
+    differences = torch.eye(32) - torch.eye(32).roll(1, 0)
+    for _ in range(2):
+        calibrated = calibrate(chain(differences), avx2, images, 2, tmp_path / "found")
+        assert kinds(calibrated) == [first, Int16, Int16, Int16]
+        assert cosine(calibrated(images), chain(differences)(images)) > 0.999
+    assert precision_of(calibrated) == "int16"
+
+
+@needs_kernels
+@pytest.mark.parametrize("activation", ["none", "relu", "swish"])
+def test_the_int16_kernel_follows_the_equation(activation):
+    torch.manual_seed(0)
+    layer = Layer(torch.randn(96, 64), torch.randn(96), activation)
+    x, skip = torch.randn(64, 5, 3).permute(2, 1, 0), torch.randn(3, 5, 96)
+    for added in None, skip:
+        torch.testing.assert_close(
+            Int16(layer)(x, added).double(), literal(layer, x, added), rtol=0, atol=0.005
+        )
+
+
+@needs_kernels
+def test_a_system_that_refuses_generated_code_stops_nothing(avx2, monkeypatch):
+    def refuse():
+        raise PermissionError
+
+    monkeypatch.setattr("actrec.extract.cpu.jit._parallel_for", refuse)
+    assert kinds(calibrate(chain(torch.eye(32)), avx2, torch.randn(4, 9, 32), 2)) == [Packed] * 4
+
+
+@needs_kernels
 @pytest.mark.parametrize(("precision", "name"), [("fp32", "float32"), ("bf16", "bfloat16")])
-def test_a_named_precision_rules_out_int8(precision, name):
+def test_a_named_precision_rules_out_integers(precision, name):
     calibrated = calibrate(chain(torch.eye(32)), choose_hardware("cpu", precision), torch.randn(4, 9, 32), 2)
     assert not any(in_int8(calibrated))
     assert precision_of(calibrated) == name
@@ -168,7 +243,7 @@ def kinds(network):
 @pytest.mark.parametrize(("library", "name"), OPERATORS)
 @pytest.mark.parametrize("change", ["removed", "other arguments", "other meaning"])
 def test_a_release_that_changes_a_private_operator_stops_nothing(
-    change, library, name, precision, monkeypatch
+    change, library, name, precision, monkeypatch, no_int16
 ):
     space = getattr(torch.ops, library)
     others = {other: getattr(space, other) for place, other in OPERATORS if place == library}
@@ -195,10 +270,24 @@ def test_a_release_that_changes_a_private_operator_stops_nothing(
 @needs_kernels
 @pytest.mark.parametrize(("slow", "expected"), [((), Int8), (Int8, Packed), (Int8 | Packed, Plain)])
 @pytest.mark.parametrize("slow_calls", [1, math.inf])
-def test_a_layer_leaves_a_kernel_that_stays_slow(slow, expected, slow_calls, monkeypatch):
+def test_a_layer_leaves_a_kernel_that_stays_slow(slow, expected, slow_calls, monkeypatch, no_int16):
     with slowed(lambda module, _: isinstance(module, slow), slow_calls, monkeypatch):
         calibrated = calibrate(chain(torch.eye(32)), NATIVE, torch.ones(4, 9, 32).tril() - 0.5, 2)
     assert all(isinstance(layer, Int8 if slow_calls == 1 else expected) for layer in calibrated)
+
+
+@needs_kernels
+def test_a_kernel_that_fails_while_its_twin_is_being_built_is_used_for_neither(monkeypatch):
+    both, layer, stats = trials.Trials(), Layer(torch.eye(32), torch.zeros(32)), stats_of(torch.eye(32))
+
+    def overtaken(*given):
+        monkeypatch.setattr(trials, "kernel_for", lambda *_: 1 / 0)
+        assert isinstance(both.best(*given), Plain)
+        return kernel_for(*given)
+
+    monkeypatch.setattr(trials, "kernel_for", overtaken)
+    assert isinstance(both.best(layer, stats, [torch.float32]), Plain)
+    assert not both.all_passed
 
 
 @needs_kernels
@@ -207,7 +296,7 @@ def test_a_layer_leaves_a_kernel_that_stays_slow(slow, expected, slow_calls, mon
 def test_resnexts_groups_do_not_run_on_reference_code(width, int8, capfd):
     weight, x = torch.randn(32 * width, width, 3, 3, 3), torch.rand(1, 4, 7, 7, 32 * width)
     layer = Layer(weight, torch.zeros(len(weight)), "relu", stride=(1, 1, 1), groups=32)
-    kernel = kernel_for(layer, stats_of(x), NATIVE.dtype, int8=int8)
+    kernel = kernel_for(layer, stats_of(x), [torch.int8] * int8 + [NATIVE.dtype])
     with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
         kernel(x.to(NATIVE.dtype))
     (code,) = re.findall(r"exec,cpu,convolution,([^,]+)", capfd.readouterr().out)
@@ -245,7 +334,7 @@ def test_weights_that_are_no_numbers_give_no_numbers():
     network = nn.Sequential(Layer(torch.full((32, 32), torch.nan), torch.zeros(32), "relu", lowest="int8"))
     calibrated = calibrate(network, NATIVE, torch.rand(4, 9, 32), 2)
     assert calibrated(torch.rand(2, 9, 32)).isnan().all()
-    assert not isinstance(calibrated[0], Packed | Int8)
+    assert not isinstance(calibrated[0], Packed | Int8 | Int16)
 
 
 rounds = pytest.mark.skipif(
@@ -268,13 +357,16 @@ def test_the_default_precision_stays_close_to_fp32_on_real_weights(names, shared
     backbones = [BACKBONES.get(name) or find_backbone(name, "appearance") for name in names.split()]
     encoder, steps = Encoder(backbones, None, choose_hardware()), 1 if backbones[0].kind == "motion" else 5
     plain = encoder.plain_network()
-    for share, least in (1, 0.995), (6, 0.995), (32, 0.99999):  # A nearly blank video runs in fp32.
-        found = encoder([frames := darkened(backbones[0], shared, share)])
+    limits = {1: 0.995, 32: 0.99999, 6: 0.995}  # The nearly blank video runs in fp32.
+    found = encoder(videos := [darkened(backbones[0], shared, share) for share in limits])
+    for row, ((share, least), frames) in enumerate(zip(limits.items(), videos, strict=True)):
         exact = as_tuple(plain(encoder.inputs(torch.from_numpy(frames.pixels[::steps]))))
         for backbone, spec in zip(backbones, encoder.specs, strict=True):
-            assert cosine(found[spec][0, ::steps], exact[backbone.output]) > least
+            assert cosine(found[spec][row, ::steps], exact[backbone.output]) > least
         assert encoder.precision_for(frames) == ("float32" if share == 32 else encoder.precision)
-    assert (encoder.precision == "int8") == encoder.hardware.int8 or names.startswith("timm")
+    in_int16 = encoder.hardware.int16 and not has_vnni() and "resnet" not in names
+    expected = "int16" if in_int16 else "int8"
+    assert (encoder.precision == expected) == encoder.hardware.int8 or names.startswith("timm")
 
 
 @pytest.mark.parametrize("name", ["resnet152", "resnext101", "resnext101-64f"])
@@ -314,7 +406,7 @@ def test_sharing_the_cores_leaves_the_callers_setting_alone(two_cores):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_largest_weights_and_inputs_do_not_saturate(weight, sign):
     layer, x = Layer(torch.full(weight, float(sign)), torch.zeros(16)), torch.ones(2, 5, 5, 64)
-    found = kernel_for(layer, stats_of(x), torch.float32, int8=True)(x)
+    found = kernel_for(layer, stats_of(x), [torch.int8, torch.float32])(x)
     torch.testing.assert_close(found, layer(x), rtol=0.02, atol=0)
 
 
@@ -324,21 +416,21 @@ def test_a_loud_channel_and_an_offset_leave_the_others_their_precision():
     layer, offset = Layer(torch.randn(64, 64), torch.zeros(64)), 50 * torch.randn(64)
     shown, given = (torch.randn(2, 99, 64) + offset for _ in range(2))
     given[..., 5] += 30 * torch.randn(2, 99)
-    error = kernel_for(layer, stats_of(shown), torch.float32, int8=True)(given) - layer(given)
+    error = kernel_for(layer, stats_of(shown), [torch.int8, torch.float32])(given) - layer(given)
     assert error.norm() < 0.012 * (layer(given) - layer(offset)).norm()
 
 
 @needs_kernels
 @pytest.mark.parametrize("damage", [None, b"", b"\x08" + bytes(40)])
-def test_a_remembered_calibration_runs_no_image_and_gives_the_same_features(damage, tmp_path):
+def test_a_remembered_calibration_runs_no_image_and_gives_the_same_features(damage, avx2, tmp_path):
     images, memory, runs = torch.rand(4, 6, 6, 32), tmp_path / "found", []
-    first = calibrate(Residual(), NATIVE, images, 2, memory)
+    first = calibrate(Residual(), avx2, images, 2, memory)
     if damage is not None:
         memory.write_bytes(damage)
     (second := Residual()).register_forward_hook(lambda *_: runs.append(1))
-    calibrate(second, NATIVE, images, 2, memory)
+    calibrate(second, avx2, images, 2, memory)
     assert bool(runs) == (damage is not None)
-    assert kinds(second) == kinds(first) == [Packed, Int8Maps, Int8Maps]
+    assert kinds(second) == kinds(first) == [Int16, Int8Maps, Int8Maps]
     assert torch.equal(second(images), first(images))
 
 

@@ -1,0 +1,152 @@
+"""Matrix products in int16, which AVX2 does at up to twice the rate of fp32. torch has none.
+
+Each row of either factor is scaled to one Euclidean length, so by Cauchy and Schwarz no sum overflows,
+whatever the input. That leaves an error of about 0.05%, less than bf16's.
+Axes: M rows of the left factor, N rows of the right one, K channels.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from llvmlite import ir
+from torch import Tensor
+from torch.nn import functional as F
+
+from actrec.extract.cpu.jit import FLOAT, INT16, INT32, Array, Value, Variable, jit
+
+WIDTH = 32  # N and K are multiples of this.
+_LENGTH = 32000
+_LEAST_STEP = 1e-20
+_LANES = 8
+_TILE = 6, 2 * _LANES  # Its sums fill 12 of the 16 registers.
+_BLOCK = 258  # Rows that meet one panel of the right factor before the next is fetched.
+_LEAST_TOKENS = 1024  # With fewer, torch's attention is as quick.
+_EXP2 = np.polynomial.Chebyshev.interpolate(np.exp2, 4, (0, 1)).convert(kind=np.polynomial.Polynomial).coef
+
+
+class Quantised(NamedTuple):
+    """Rows as `levels * steps`. Two neighbouring levels share an int32."""
+
+    levels: Tensor
+    steps: Tensor
+
+
+def quantise(x_MK: Tensor, *, softmax: bool = False) -> Quantised:
+    """With `softmax`, of each row's softmax to the base 2, for which `x` is overwritten."""
+    rows, width = x_MK.shape
+    if not width or width % WIDTH:
+        raise ValueError(f"Rows of {width} are no positive multiple of {WIDTH}")
+    x_MK = x_MK.float().contiguous()
+    levels, steps = x_MK.new_empty(rows, width, dtype=torch.int16), x_MK.new_empty(rows)
+    _quantise(rows, x_MK, levels, steps, width, softmax=softmax)
+    return Quantised(levels.view(torch.int32), steps)
+
+
+def pack(x_NK: Tensor) -> Quantised:
+    """A right factor, in panels that a tile reads from first to last."""
+    levels, steps = quantise(x_NK)
+    return Quantised(levels.unflatten(0, (-1, _TILE[1])).mT.contiguous(), steps)
+
+
+def multiply(left: Quantised, right: Quantised, bias_N: Tensor) -> Tensor:
+    """`left @ right.T + bias`."""
+    (rows, pairs), columns, panels = left.levels.shape, len(right.steps), len(right.levels)
+    if right.levels.shape[1] != pairs or len(bias_N) != columns:
+        raise ValueError(f"Shapes {left.levels.shape}, {right.levels.shape} and {bias_N.shape} do not fit")
+    out = left.steps.new_empty(rows, columns)
+    # With few channels the result is the larger, and is best written along its rows.
+    block = min(_BLOCK, math.ceil(pairs / 2 / _TILE[0]) * _TILE[0])
+    _multiply(math.ceil(rows / block) * panels, *left, *right, bias_N, out, rows, columns, pairs, block)
+    return out
+
+
+def attend(query_NHPC: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """Scaled dot-product attention, on a block of one head's queries at a time, to stay in the cache."""
+    tokens, channels = key.shape[-2:]
+    if tokens < _LEAST_TOKENS or tokens % WIDTH or channels % WIDTH:
+        return F.scaled_dot_product_attention(query_NHPC, key, value)
+    out, zeros = torch.empty_like(query_NHPC), key.new_zeros(max(tokens, channels))
+    for head in np.ndindex(key.shape[:2]):
+        keys, values = pack(key[head]), pack(value[head].contiguous().T)  # Two copies are the quicker.
+        keys.steps.mul_(math.log2(math.e) / math.sqrt(channels))
+        for queries, seen in zip(query_NHPC[head].split(_BLOCK), out[head].split(_BLOCK), strict=True):
+            scores = multiply(quantise(queries), keys, zeros[:tokens])
+            seen.copy_(multiply(quantise(scores, softmax=True), values, zeros[:channels]))
+    return out
+
+
+@jit
+def _quantise(row: Value, x: Array, levels: Array, steps: Array, width: Value, *, softmax: bool) -> None:
+    def places() -> Iterator[Value]:
+        return (row * width).until((row + 1) * width, WIDTH)
+
+    first = x.read(row * width, WIDTH)
+    peak, total, squares = Variable(first), Variable(first.like(0)), Variable(first.like(0))
+    if softmax:
+        for at in places():
+            peak.value = _larger(x.read(at, WIDTH), peak.value)
+        top = peak.value.fold(_larger)
+    for at in places():
+        value = x.read(at, WIDTH)
+        if softmax:
+            x.write(at, value := _exp2(value - top))
+            total.value += value
+        squares.value += value * value
+    step = squares.value.fold(Value.__add__).call("sqrt") / _LENGTH + _LEAST_STEP
+    steps.write(row, step / total.value.fold(Value.__add__) if softmax else step)
+    factor = step.like(1) / step
+    for at in places():
+        whole = (x.read(at, WIDTH) * factor).call("lrint", gives=ir.VectorType(INT32, WIDTH))
+        levels.write(at, whole.call("smin", 2**15 - 1).call("smax", -(2**15)).cast("trunc", INT16))
+
+
+def _larger(a: Value, b: Value) -> Value:
+    """`a`, if either is not a number."""
+    return Value(a.code, a.code.select(a.code.fcmp_ordered(">", b.raw, a.raw), b.raw, a.raw))
+
+
+def _exp2(x: Value) -> Value:
+    """For x up to zero: a polynomial of its fraction, times a float whose exponent is its whole part."""
+    x = _larger(x, x.like(-40))
+    whole = x.call("floor")
+    power = x.like(_EXP2[-1])
+    for coefficient in _EXP2[-2::-1]:
+        power = power * (x - whole) + coefficient
+    return power * ((whole.cast("fptosi", INT32) + 127) * 2**23).cast("bitcast", FLOAT)
+
+
+@jit
+def _multiply(
+    task: Value,
+    left: Array,
+    left_steps: Array,
+    right: Array,
+    right_steps: Array,
+    bias: Array,
+    out: Array,
+    rows: Value,
+    columns: Value,
+    pairs: Value,
+    block: Value,
+) -> None:
+    """A task is a block of the left factor's rows, against a panel of the right one."""
+    height, width = _TILE
+    column, start = task * width % columns, task * width // columns * block
+    for top in start.until((start + block).call("umin", rows), height):
+        # Past the end, the last row is done again.
+        tile = [(top + i).call("umin", rows - 1) for i in range(height)]
+        zeros = Value(task.code, INT32(0)).spread(_LANES)
+        sums = {(i, j): Variable(zeros) for i in range(height) for j in range(0, width, _LANES)}
+        for pair in pairs.range():
+            for (i, j), total in sums.items():
+                a = left.read(tile[i] * pairs + pair).spread(_LANES)
+                b = right.read(column * pairs + pair * width + j, _LANES)
+                a, b = (x.cast("bitcast", INT16, 2 * _LANES) for x in (a, b))
+                total.value += a.call("x86.avx2.pmadd.wd", b, gives=zeros.raw.type)
+        for (i, j), total in sums.items():
+            y = total.value.cast("sitofp", FLOAT) * right_steps.read(column + j, _LANES)
+            y = y * left_steps.read(tile[i]) + bias.read(column + j, _LANES)
+            out.write(tile[i] * columns + column + j, y)
