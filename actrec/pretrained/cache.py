@@ -1,6 +1,7 @@
 """What one command finds out about pretrained weights, kept for the next. Any of it may be deleted."""
 
 import hashlib
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from huggingface_hub import constants
 from actrec.errors import ActrecError
 from actrec.files import publishing, sha256
 
+SHA256 = re.compile("[0-9a-f]{64}")
 _SETTLED_S = 2  # The coarsest tick of a file system's clock.
 
 
@@ -29,8 +31,8 @@ def keep(path: Path, data: bytes) -> None:
 
 def kept_sha256(path: Path) -> str | None:
     with suppress(OSError, ValueError):
-        if len(digest := bytes.fromhex(path.read_text())) == hashlib.sha256().digest_size:
-            return digest.hex()
+        if SHA256.fullmatch(digest := path.read_text()):
+            return digest
     return None
 
 

@@ -1,7 +1,6 @@
 """Fetching pretrained weights, and identifying a file of them. Nothing falls back to random values."""
 
 import logging
-import re
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -20,12 +19,11 @@ from huggingface_hub import (
 from huggingface_hub.utils.tqdm import tqdm
 
 from actrec.errors import ActrecError
-from actrec.pretrained.cache import cache_path, keep, kept_sha256, remembered_sha256
+from actrec.pretrained.cache import SHA256, cache_path, keep, kept_sha256, remembered_sha256
 from actrec.runtime.progress import log
 
 _HUB_FILE = "model.safetensors"
 _SILENCE_S = 60
-_SHA256 = re.compile("[0-9a-f]{64}")
 
 
 class WeightsFile(NamedTuple):
@@ -74,7 +72,7 @@ def _hash_in_links(path: Path) -> str | None:
         if (
             folder.name == "blobs"
             and folder.parent.name.startswith("models--")
-            and _SHA256.fullmatch(path.name)
+            and SHA256.fullmatch(path.name)
         ):
             return path.name
         if not path.is_symlink():

@@ -36,3 +36,7 @@ def act(action):
         case "slow":
             time.sleep(0.2)
     return action
+
+
+def slow_pid(_):
+    return act("slow pid")

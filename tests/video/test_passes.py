@@ -1,9 +1,9 @@
 import pytest
 
 from actrec.video import DecodePool, Video
-from actrec.video.passes import continuations
+from actrec.video.passes import continuations, in_passes
 from tests.synth import numbered_frames, write_video
-from tests.video.jobs import act
+from tests.video.jobs import act, slow_pid
 
 
 @pytest.fixture(scope="module")
@@ -24,3 +24,10 @@ def test_jobs_that_follow_each_other_stay_with_one_worker(pool):
     jobs = [("slow pid",)] * 6
     assert len({*pool.map(act, jobs)}) > 1
     assert len({*pool.map(act, jobs, follows=[False] + [True] * 5)}) == 1
+
+
+@pytest.mark.parametrize(("name", "stays"), [("a.ts", True), ("a.mp4", False)])
+def test_a_recording_that_allows_no_seeking_is_read_by_one_worker(name, stays, pool, tmp_path):
+    write_video(tmp_path / name, numbered_frames(10))
+    jobs = [(Video(tmp_path / f"{name}#t={start},{start + 1}"),) for start in range(6)]
+    assert (len({*in_passes(pool, slow_pid, jobs)}) == 1) == stays

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from actrec.errors import ActrecError
 from actrec.extract.backbones.backbone import GRID, LAST_MAP, Backbone, times_255
 from actrec.extract.backbones.surgery import Cubes, drop_keys, headless
-from actrec.pretrained.weights import State, require_fit
+from actrec.pretrained.weights import State, outline_of, require_fit
 from actrec.video import View
 
 TIMM = "timm:"
@@ -66,8 +66,8 @@ def timm_backbone(name: str) -> Backbone:
 
     if name not in timm.list_models(pretrained=True) and name not in timm.list_models():
         raise ActrecError(f"timm has no model {name!r}. `timm.list_models(pretrained=True)` lists its names.")
-    with torch.device("meta"), torch.random.fork_rng(devices=[]):
-        net: Any = timm.create_model(name)
+    with torch.random.fork_rng(devices=[]):
+        net: Any = outline_of(partial(timm.create_model, name))
     config = net.pretrained_cfg
     size = config["input_size"][-1]
 

@@ -13,6 +13,7 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError
 
+from actrec.extract.cpu.jit import can_jit
 from actrec.extract.cpu.kernels import CalibrationStats
 from actrec.files import sha256
 from actrec.pretrained.cache import entry, keep
@@ -59,7 +60,9 @@ class Findings:
 def findings_path(hardware: Hardware, *network: object) -> Path:
     """They hold for one network on one kind of CPU, under the same code."""
     cpu = platform.machine(), sorted(torch.cpu.get_capabilities().items()), has_vnni()
-    return entry("calibrations", *network, cpu, hardware.dtype, hardware.int8, hardware.int16, _code())
+    return entry(
+        "calibrations", *network, cpu, hardware.dtype, hardware.int8, hardware.int16 and can_jit(), _code()
+    )
 
 
 @cache

@@ -1,7 +1,7 @@
 """Matrix products in int16, which AVX2 does at up to twice the rate of fp32. torch has none.
 
 Each row of either factor is scaled to one Euclidean length, so by Cauchy and Schwarz no sum overflows,
-whatever the input. That leaves an error of about 0.05%, less than bf16's.
+whatever the input. That leaves a product an error of about 0.05%, less than bf16's.
 Axes: M rows of the left factor, N rows of the right one, K channels.
 """
 
@@ -68,13 +68,16 @@ def attend(query_NHPC: Tensor, key: Tensor, value: Tensor) -> Tensor:
     tokens, channels = key.shape[-2:]
     if tokens < _LEAST_TOKENS or tokens % WIDTH or channels % WIDTH:
         return F.scaled_dot_product_attention(query_NHPC, key, value)
-    out, zeros = torch.empty_like(query_NHPC), key.new_zeros(max(tokens, channels))
+    out, zeros = torch.empty_like(query_NHPC), key.new_zeros(tokens)
     for head in np.ndindex(key.shape[:2]):
-        keys, values = pack(key[head]), pack(value[head].contiguous().T)  # Two copies are the quicker.
+        # Beside a key that draws nearly all attention, the others' weights round to zero. With the values
+        # centred, their share goes to the mean value and is not lost.
+        mean = value[head].mean(0)
+        keys, values = pack(key[head]), pack((value[head] - mean).T)
         keys.steps.mul_(math.log2(math.e) / math.sqrt(channels))
         for queries, seen in zip(query_NHPC[head].split(_BLOCK), out[head].split(_BLOCK), strict=True):
-            scores = multiply(quantise(queries), keys, zeros[:tokens])
-            seen.copy_(multiply(quantise(scores, softmax=True), values, zeros[:channels]))
+            scores = multiply(quantise(queries), keys, zeros)
+            seen.copy_(multiply(quantise(scores, softmax=True), values, mean))
     return out
 
 

@@ -6,14 +6,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, wraps
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import torch
-from llvmlite import binding, ir
+from llvmlite import ir
 from torch import Tensor
+
+from actrec.runtime.progress import log
 
 INT16, INT32, _INT64, FLOAT = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 _ELEMENTS = {torch.int16: INT16, torch.int32: INT32, torch.float32: FLOAT}
+_compiling = Lock()
 
 type _Operand = Value | float
 
@@ -154,7 +158,8 @@ def jit(function: Callable[..., None]) -> Callable[..., None]:
     def run(tasks: int, *arguments: Tensor | int, **constants: object) -> None:
         if not all(x.is_cpu and x.is_contiguous() for x in arguments if isinstance(x, Tensor)):
             raise ValueError(f"{function.__name__} takes only contiguous tensors on the CPU")
-        address, _ = compiled(tuple(getattr(x, "dtype", None) for x in arguments), **constants)
+        with _compiling:
+            address, _ = compiled(tuple(getattr(x, "dtype", None) for x in arguments), **constants)
         words = (x.data_ptr() if isinstance(x, Tensor) else x for x in arguments)
         if _parallel_for()(0, tasks, 1, address, (ctypes.c_int64 * len(arguments))(*words)):
             raise RuntimeError("torch could not start its threads")
@@ -162,12 +167,28 @@ def jit(function: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+@cache
+def can_jit() -> bool:
+    """Some systems forbid generated code, and would end the process as it ran."""
+    try:
+        from llvmlite import binding
+
+        binding.check_jit_execution()
+        _parallel_for()
+    except (OSError, AttributeError) as error:
+        log.debug("No generated code: %r", error)
+        return False
+    return True
+
+
 def _machine_code(module: ir.Module) -> tuple[int, object]:
     """The address of its function, and what keeps that alive."""
+    from llvmlite import binding
+
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     machine = binding.Target.from_default_triple().create_target_machine("x86-64-v3", jit=True)
-    parsed = binding.parse_assembly(str(module), binding.create_context())
+    parsed = binding.parse_assembly(str(module))
     passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(1))
     passes.getModulePassManager().run(parsed, passes)
     engine = binding.create_mcjit_compiler(parsed, machine)

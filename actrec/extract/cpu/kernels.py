@@ -1,7 +1,7 @@
 """A `Layer` as a kernel for an x86 CPU, with its weights laid out in advance. All but `Int16` are oneDNN's.
 
 Rounding a weight shifts a channel's output by the error times the mean input, and in some channels that is
-more than their whole signal. Each kernel takes that shift off its bias, which stays in fp32.
+more than their whole signal. oneDNN's kernels take that shift off their bias, which stays in fp32.
 """
 
 import math
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from actrec.extract.backbones.layers import Layer, activate
 from actrec.extract.cpu import int16
+from actrec.extract.cpu.jit import can_jit
 from actrec.runtime.hardware import Hardware, has_vnni
 
 _LAST_PLACE_IS_ONE = 2.0**23  # Added to a float32, it rounds it and leaves the result in the lowest bits.
@@ -208,14 +209,13 @@ def _reach(weight: Tensor) -> Tensor:
     sum of their weights fits a byte too.
     """
     parts = [weight] if has_vnni() or weight.shape[1] == 1 else [weight, weight[:, :-1:2] + weight[:, 1::2]]
-    ends = (end for part in parts for end in (part.flatten(1).amax(1), -part.flatten(1).amin(1)))
-    return torch.stack([*ends]).amax(0)
+    return torch.stack([_peaks(part.flatten(1), 1, signed=True) for part in parts]).amax(0)
 
 
 def dtypes_for(layer: Layer, stats: CalibrationStats, hardware: Hardware) -> list[torch.dtype]:
     """Those that it may run in, from the quickest to the last resort, which is a float."""
     fits = layer.weight.ndim == 2 and not any(size % int16.WIDTH for size in layer.weight.shape)
-    in_int16 = hardware.int16 and layer.lowest != "fp32" and fits
+    in_int16 = hardware.int16 and layer.lowest != "fp32" and fits and can_jit()
     in_int8 = hardware.int8 and layer.lowest == "int8"
     if in_int16 and stats.signed and not has_vnni():  # `Int8Tokens` would be no quicker.
         in_int8 = False

@@ -19,10 +19,11 @@ from torch import nn
 
 from actrec.extract.backbones.backbone import as_tuple
 from actrec.extract.backbones.catalogue import BACKBONES, find_backbone
-from actrec.extract.backbones.layers import Layer
+from actrec.extract.backbones.layers import Layer, attend
 from actrec.extract.cpu import trials
 from actrec.extract.cpu.calibration import calibrate, calibration_pixels, precision_of
 from actrec.extract.cpu.findings import findings_path
+from actrec.extract.cpu.jit import can_jit
 from actrec.extract.cpu.kernels import CalibrationStats, Int8, Int8Maps, Int16, Packed, dtypes_for, kernel_for
 from actrec.extract.cpu.trials import Plain
 from actrec.extract.encoder import Encoder
@@ -156,16 +157,26 @@ def test_a_layer_tries_the_types_that_are_quick_on_this_cpu(
 
 
 @needs_kernels
-@pytest.mark.parametrize(("contrast", "first"), [(1e-2, Int16), (1e-4, Packed)])
-def test_weights_that_do_not_bear_int16_leave_it_and_that_is_remembered(contrast, first, avx2, tmp_path):
+@pytest.mark.parametrize(("contrast", "first"), [(1, Int8Maps), (1e-2, Int16), (1e-5, Packed)])
+def test_a_layer_takes_the_quickest_type_that_it_bears_and_that_is_remembered(
+    contrast, first, avx2, tmp_path
+):
     torch.manual_seed(1)
-    images = torch.randn(4, 99, 1) + torch.randn(4, 99, 32) * contrast
+    images, runs = torch.rand(4, 99, 1) + torch.rand(4, 99, 32) * contrast, []
     differences = torch.eye(32) - torch.eye(32).roll(1, 0)
-    for _ in range(2):
-        calibrated = calibrate(chain(differences), avx2, images, 2, tmp_path / "found")
-        assert kinds(calibrated) == [first, Int16, Int16, Int16]
-        assert cosine(calibrated(images), chain(differences)(images)) > 0.999
-    assert precision_of(calibrated) == "int16"
+    calibrate(chain(differences), avx2, images, 2, tmp_path / "found")
+    (again := chain(differences)).register_forward_hook(lambda *_: runs.append(1))
+    calibrate(again, avx2, images, 2, tmp_path / "found")
+    assert (kinds(again), runs) == ([first, Int16, Int16, Int16], [])
+    assert cosine(again(images), chain(differences)(images)) > 0.997
+    assert precision_of(again) == ("int8" if first is Int8Maps else "int16")
+
+
+@needs_kernels
+def test_attention_is_rounded_where_the_layer_before_it_is_in_int16():
+    layer, heads = Layer(torch.eye(32), torch.zeros(32)), torch.randn(3, 1, 2, 1024, 32)
+    rounded, exact = attend(Int16(layer), *heads), attend(layer, *heads)
+    assert 2e-5 < (rounded - exact).norm() / exact.norm() < 3e-3
 
 
 @needs_kernels
@@ -181,12 +192,16 @@ def test_the_int16_kernel_follows_the_equation(activation):
 
 
 @needs_kernels
-def test_a_system_that_refuses_generated_code_stops_nothing(avx2, monkeypatch):
+def test_a_system_that_forbids_generated_code_gets_int8(avx2, monkeypatch):
     def refuse():
         raise PermissionError
 
-    monkeypatch.setattr("actrec.extract.cpu.jit._parallel_for", refuse)
-    assert kinds(calibrate(chain(torch.eye(32)), avx2, torch.randn(4, 9, 32), 2)) == [Packed] * 4
+    allowed = findings_path(avx2)
+    monkeypatch.setattr("llvmlite.binding.check_jit_execution", refuse)
+    for module in "kernels", "findings":
+        monkeypatch.setattr(f"actrec.extract.cpu.{module}.can_jit", can_jit.__wrapped__)
+    assert all(in_int8(calibrate(chain(torch.eye(32)), avx2, torch.randn(4, 9, 32), 2)))
+    assert findings_path(avx2) != allowed
 
 
 @needs_kernels

@@ -70,4 +70,14 @@ def test_attention_follows_the_equation(tokens, is_rounded, sharpness):
     query = query[:, :, :300] * sharpness
     expected = (query.double() @ key.double().mT / 32**0.5).softmax(-1) @ value.double()
     error = (attend(query, key, value) - expected).norm() / expected.norm()
-    assert 2e-5 < error < 3e-3 if is_rounded else error < 2e-5
+    assert error < (3e-3 if is_rounded else 2e-5)
+    assert error > 2e-5 or not (is_rounded and sharpness)
+
+
+def test_attention_keeps_the_share_of_many_keys_beside_one_that_draws_nearly_all():
+    torch.manual_seed(0)
+    query, key, value = torch.ones(1, 1, 6, 64), torch.zeros(1, 1, 2048, 64), 1 + torch.randn(1, 1, 2048, 64)
+    key[..., 0, :], value[..., 0, :] = 11.2 / 8, 0
+    expected = (query @ key.mT / 8).softmax(-1) @ value
+    assert expected.mean() > 0.025
+    torch.testing.assert_close(attend(query, key, value), expected, rtol=0, atol=1e-3)
