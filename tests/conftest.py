@@ -7,6 +7,7 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "600"  # The reference networks' downloads would overflow on decades.
 _IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
 if _IS_WORKER:  # The workers already fill the cores.
     os.environ.setdefault("OMP_NUM_THREADS", "1")

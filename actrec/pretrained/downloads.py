@@ -24,6 +24,7 @@ from actrec.runtime.progress import log
 
 _HUB_FILE = "model.safetensors"
 _SILENCE_S = 60
+_LONGEST_TIMEOUT_S = 86_400  # A mirror may ask for decades, which overflow in the hub's HTTP client.
 
 
 class WeightsFile(NamedTuple):
@@ -121,6 +122,9 @@ def _downloading() -> Iterator[None]:
     with ExitStack() as restore:
         restore.callback(socket.setdefaulttimeout, socket.getdefaulttimeout())
         socket.setdefaulttimeout(_SILENCE_S)
+        for name in "HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT":
+            restore.callback(setattr, constants, name, wanted := getattr(constants, name))
+            setattr(constants, name, min(wanted, _LONGEST_TIMEOUT_S))
         if not log.isEnabledFor(logging.INFO):
             restore.callback(hub_log.setLevel, hub_log.level)
             hub_log.setLevel(logging.CRITICAL)

@@ -70,6 +70,13 @@ def test_a_download_is_silent_and_then_works_offline(monkeypatch, capfd):
         downloads.fetch("a/other", "")
 
 
+@pytest.mark.parametrize("name", ["HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"])
+def test_a_timeout_of_decades_stops_no_download_and_is_left_as_it_was(name, monkeypatch):
+    monkeypatch.setattr(constants, name, 1_500_000_000)
+    assert downloads.fetch("a/known", "").path.read_bytes() == CONTENT
+    assert getattr(constants, name) == 1_500_000_000
+
+
 def test_a_failed_download_names_its_cause_and_the_cure():
     with pytest.raises(ActrecError, match=r"Cannot download a/other \(.*404.*or bring a copy"):
         downloads.fetch("a/other", "bring a copy")
