@@ -56,6 +56,28 @@ def shared():
 
 
 @pytest.fixture
+def two_cores():
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture
+def avx2(monkeypatch):
+    """The hardware of a CPU that has no more than that."""
+    from actrec.runtime import hardware
+
+    if not hardware.choose_hardware("cpu").has_kernels:
+        pytest.skip("needs an x86 CPU")
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"avx2": True})
+    monkeypatch.setattr(hardware, "_ISA_SETTINGS", ())
+    return hardware.choose_hardware("cpu")
+
+
+@pytest.fixture
 def tiny(monkeypatch, tmp_path_factory):
     """Registers two very small backbones, and gives the options that extract with them."""
     from tests.tiny import register

@@ -14,8 +14,9 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
+from actrec.avx2 import winograd
 from actrec.densenet3d.layers import Conv3x3x3, normalise_then
-from actrec.densenet3d.moments import affine, factors, measure, through_moments
+from actrec.densenet3d.moments import affine, factors, factors_for, measure, through_moments
 
 _BOTTLENECK = 4
 _CPU_CHUNK_VALUES = 2**20
@@ -124,6 +125,9 @@ class DenseLayer(nn.Module):
 
     def grow(self, bottleneck: Tensor) -> Tensor:
         """The layer's second half. Its block runs the first."""
+        x_BTHWC, weight = bottleneck.movedim(1, -1), self.conv2.weight
+        if not torch.compiler.is_exporting() and winograd.is_quicker(x_BTHWC, weight):
+            return winograd.convolve(x_BTHWC, *factors_for(self.norm2, x_BTHWC), weight).movedim(-1, 1)
         return normalise_then(self.norm2, bottleneck, lambda x: self.conv2(x.relu_()))
 
 

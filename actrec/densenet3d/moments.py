@@ -4,6 +4,7 @@ Axes: N positions, C channels. Moments are the mean and the variance, as (2, C).
 """
 
 from math import gcd
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -31,6 +32,11 @@ def factors(norm: nn.BatchNorm3d, moments: Tensor | None, count: int) -> tuple[T
     return scale, norm.bias - mean * scale
 
 
+def factors_for(norm: nn.BatchNorm3d, x_BTHWC: Tensor) -> tuple[Tensor, Tensor]:
+    x_NC = x_BTHWC.flatten(0, -2)
+    return factors(norm, _Measure.apply(x_NC) if norm.training else None, len(x_NC))
+
+
 def _folded(x_NC: Tensor) -> Tensor:
     """Several rows side by side fill a CPU's vectors, which one row may not."""
     return x_NC.reshape(-1, x_NC.shape[1] * (gcd(len(x_NC), _FOLDS) if len(x_NC) > _FOLDS else 1))
@@ -42,6 +48,20 @@ def measure(x_NC: Tensor) -> Tensor:
     F.batch_norm(wide, parts[0], parts[1], training=True, momentum=1)
     means, unbiased = parts.view(2, -1, x_NC.shape[1])
     return torch.stack([means.mean(0), unbiased.mean(0) * (1 - 1 / len(wide)) + means.var(0, correction=0)])
+
+
+class _Measure(torch.autograd.Function):
+    """`measure` with a gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, x_NC: Tensor) -> Tensor:
+        ctx.save_for_backward(x_NC, moments := measure(x_NC))
+        return moments
+
+    @staticmethod
+    def backward(ctx: Any, d_moments: Tensor) -> Tensor:
+        x_NC, moments = ctx.saved_tensors
+        return through_moments(x_NC, moments, d_moments)
 
 
 def through_moments(x_NC: Tensor, moments: Tensor, d_moments: Tensor) -> Tensor:

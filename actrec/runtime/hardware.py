@@ -46,16 +46,11 @@ class Hardware:
     def has_kernels(self) -> bool:
         """Whether this is an x86 CPU on which oneDNN computes in `dtype` natively."""
         native = self.dtype in (torch.float32, _native_dtype(self.device))
-        return self.on_cpu and native and torch.backends.mkldnn.is_available() and _cpu_has("avx2")
+        return self.on_cpu and native and torch.backends.mkldnn.is_available() and cpu_has("avx2")
 
     @property
     def int8(self) -> bool:
         return self.auto_precision and self.has_kernels
-
-    @property
-    def int16(self) -> bool:
-        """With AVX-512, fp32 is about as quick."""
-        return self.int8 and self.dtype == torch.float32 and not _cpu_has("avx512_f")
 
     def autocast(self) -> torch.autocast:
         low = self.dtype != torch.float32
@@ -143,14 +138,14 @@ def _native_dtype(device: torch.device) -> torch.dtype:
         return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
     if device.type == "mps":  # No lower precision has been checked against fp32 there.
         return torch.float32
-    return torch.bfloat16 if _cpu_has("avx512_bf16", "amx_bf16") else torch.float32
+    return torch.bfloat16 if cpu_has("avx512_bf16", "amx_bf16") else torch.float32
 
 
 def has_vnni() -> bool:
-    return _cpu_has("avx512_vnni", "avx_vnni")
+    return cpu_has("avx512_vnni", "avx_vnni")
 
 
-def _cpu_has(*features: str) -> bool:
+def cpu_has(*features: str) -> bool:
     """Whether it has one of them that no library is told to leave unused."""
     caps = (_UP_TO.get(os.environ.get(name, "").lower()) for name in _ISA_SETTINGS)
     allowed = set(features).intersection(*(cap for cap in caps if cap is not None))

@@ -101,6 +101,21 @@ def test_the_dense_block_matches_a_plain_one(training, depth, monkeypatch):
         torch.testing.assert_close(block.state_dict(), plain.state_dict())
 
 
+@pytest.mark.parametrize("training", [True, False])
+def test_the_dense_block_matches_a_plain_one_by_winograds_convolution(training, avx2):
+    plain = shaken(DenseBlock(16, 2, 8)).train(training)
+    block, x = copy.deepcopy(plain).float(), torch.randn(4, 16, 5, 14, 14, requires_grad=True)
+    with torch.profiler.profile() as profile:
+        fast = block(x)
+    assert "aten::convolution" not in {event.name for event in profile.events()}
+    slow = plain_block(plain, x.double())
+    found = block.state_dict() | gradients(block, fast, x)
+    exact = plain.state_dict() | gradients(plain, slow, x)
+    assert (fast - slow).norm() < 1e-5 * slow.norm()
+    for name, value in exact.items():
+        assert (found[name] - value).double().norm() <= 1e-4 * value.double().norm(), name
+
+
 def test_the_dense_block_leaves_its_callers_gradient_alone():
     output = DenseBlock(6, 4, 3)(torch.randn(2, 6, 2, 5, 4, requires_grad=True))
     given = torch.ones_like(output)

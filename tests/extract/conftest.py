@@ -1,5 +1,4 @@
 import pytest
-import torch
 
 from benchmarks.checkpoints import write_paper_checkpoints
 from tests.tiny import shrink
@@ -13,11 +12,3 @@ def paper(tmp_path_factory):
 @pytest.fixture
 def small_frames(monkeypatch):
     shrink(monkeypatch, "resnet50", "resnet152", "resnext101", "resnext101-64f")
-
-
-@pytest.fixture
-def two_cores():
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    yield
-    torch.set_num_threads(before)

@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError
 
-from actrec.extract.cpu.jit import can_jit
+from actrec.avx2 import int16
 from actrec.extract.cpu.kernels import CalibrationStats
 from actrec.files import sha256
 from actrec.pretrained.cache import entry, keep
@@ -60,12 +60,11 @@ class Findings:
 def findings_path(hardware: Hardware, *network: object) -> Path:
     """They hold for one network on one kind of CPU, under the same code."""
     cpu = platform.machine(), sorted(torch.cpu.get_capabilities().items()), has_vnni()
-    return entry(
-        "calibrations", *network, cpu, hardware.dtype, hardware.int8, hardware.int16 and can_jit(), _code()
-    )
+    return entry("calibrations", *network, cpu, hardware.dtype, hardware.int8, int16.suits(hardware), _code())
 
 
 @cache
 def _code() -> list[str]:
-    own = sorted(Path(__file__).parents[1].rglob("*.py"))
+    package = Path(__file__).parents[2]
+    own = sorted(path for folder in ("extract", "avx2") for path in (package / folder).rglob("*.py"))
     return [*map(version, ("torch", "torchvision", "timm", "llvmlite")), *map(sha256, own)]

@@ -11,13 +11,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from actrec.avx2 import int16
+from actrec.avx2.int16 import LEAST_STEP
 from actrec.extract.backbones.layers import Layer, activate
-from actrec.extract.cpu import int16
-from actrec.extract.cpu.jit import can_jit
 from actrec.runtime.hardware import Hardware, has_vnni
 
 _LAST_PLACE_IS_ONE = 2.0**23  # Added to a float32, it rounds it and leaves the result in the lowest bits.
-_LEAST_STEP = 1e-20
 _TINY = torch.finfo().eps
 _WEIGHT_LEVELS = 127
 _MIDDLE = 128  # The byte that stands for zero in an input with a sign.
@@ -105,7 +104,7 @@ class Int8(_Kernel):
 
     def _pack(self, exact: Tensor) -> Tensor:
         """Quantise these weights, overwriting them with their levels, and give those as whole numbers."""
-        self.steps = _reach(exact) / _WEIGHT_LEVELS + _LEAST_STEP
+        self.steps = _reach(exact) / _WEIGHT_LEVELS + LEAST_STEP
         whole = exact.div_(self.steps.view(-1, *[1] * (exact.ndim - 1))).round()
         self.zeros = torch.zeros(len(whole), dtype=torch.int64)
         self.geometry = self.stride, self.padding, self.dilation, self.groups
@@ -133,7 +132,7 @@ class Int8Maps(Int8):
 
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
         peaks = _peaks(x.reshape(-1, x.shape[-1]), 0, signed=bool(self.zero))
-        step = float((peaks * self.gain).max()) / (255 - self.zero) + _LEAST_STEP
+        step = float((peaks * self.gain).max()) / (255 - self.zero) + LEAST_STEP
         levels = self._bytes(x.to(torch.float32, copy=True), self.gain / step, self.zero)
         inputs = levels, step, self.zero, self.weight, self.steps, self.zeros
         rest = self.bias, *self.geometry, 1.0, 0, self.dtype
@@ -171,7 +170,7 @@ class Int8Tokens(Int8):
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
         evened = self._rotated(torch.addcmul(self.centre, x, self.gain))
         # One level is to spare, as the steps are rounded too.
-        steps = (_peaks(evened, -1, signed=True)[..., None] / 126 + _LEAST_STEP).to(self.dtype)
+        steps = (_peaks(evened, -1, signed=True)[..., None] / 126 + LEAST_STEP).to(self.dtype)
         inputs = self._bytes(evened, 1 / steps.float(), _MIDDLE), 1.0, 0, self.weight, self.steps, self.zeros
         rest = self.without_zero, *self.geometry, 1.0, 0, self.dtype
         y = self._result(torch.ops.onednn.qconv_pointwise(*inputs, *rest, "none", [], None), x)
@@ -215,7 +214,7 @@ def _reach(weight: Tensor) -> Tensor:
 def dtypes_for(layer: Layer, stats: CalibrationStats, hardware: Hardware) -> list[torch.dtype]:
     """Those that it may run in, from the quickest to the last resort, which is a float."""
     fits = layer.weight.ndim == 2 and not any(size % int16.WIDTH for size in layer.weight.shape)
-    in_int16 = hardware.int16 and layer.lowest != "fp32" and fits and can_jit()
+    in_int16 = int16.suits(hardware) and layer.lowest != "fp32" and fits
     in_int8 = hardware.int8 and layer.lowest == "int8"
     if in_int16 and stats.signed and not has_vnni():  # `Int8Tokens` would be no quicker.
         in_int8 = False

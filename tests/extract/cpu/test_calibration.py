@@ -17,17 +17,17 @@ import pytest
 import torch
 from torch import nn
 
+from actrec.avx2 import int16, jit
 from actrec.extract.backbones.backbone import as_tuple
 from actrec.extract.backbones.catalogue import BACKBONES, find_backbone
 from actrec.extract.backbones.layers import Layer, attend
 from actrec.extract.cpu import trials
 from actrec.extract.cpu.calibration import calibrate, calibration_pixels, precision_of
 from actrec.extract.cpu.findings import findings_path
-from actrec.extract.cpu.jit import can_jit
 from actrec.extract.cpu.kernels import CalibrationStats, Int8, Int8Maps, Int16, Packed, dtypes_for, kernel_for
 from actrec.extract.cpu.trials import Plain
 from actrec.extract.encoder import Encoder
-from actrec.runtime.hardware import Hardware, choose_hardware, has_vnni
+from actrec.runtime.hardware import choose_hardware, has_vnni
 from actrec.runtime.threads import side_by_side
 from actrec.video import Frames, sample_views
 from tests.synth import write_video
@@ -39,14 +39,7 @@ needs_kernels = pytest.mark.skipif(not NATIVE.has_kernels, reason="needs an x86 
 
 @pytest.fixture
 def no_int16(monkeypatch):
-    monkeypatch.setattr(Hardware, "int16", False)
-
-
-@pytest.fixture
-def avx2(monkeypatch):
-    """The hardware of a CPU that has no more than that."""
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
-    return choose_hardware("cpu")
+    monkeypatch.setattr(int16, "suits", lambda _: False)
 
 
 def stats_of(x):
@@ -198,8 +191,7 @@ def test_a_system_that_forbids_generated_code_gets_int8(avx2, monkeypatch):
 
     allowed = findings_path(avx2)
     monkeypatch.setattr("llvmlite.binding.check_jit_execution", refuse)
-    for module in "kernels", "findings":
-        monkeypatch.setattr(f"actrec.extract.cpu.{module}.can_jit", can_jit.__wrapped__)
+    monkeypatch.setattr(jit, "_is_allowed", jit._is_allowed.__wrapped__)
     assert all(in_int8(calibrate(chain(torch.eye(32)), avx2, torch.randn(4, 9, 32), 2)))
     assert findings_path(avx2) != allowed
 
@@ -379,7 +371,7 @@ def test_the_default_precision_stays_close_to_fp32_on_real_weights(names, shared
         for backbone, spec in zip(backbones, encoder.specs, strict=True):
             assert cosine(found[spec][row, ::steps], exact[backbone.output]) > least
         assert encoder.precision_for(frames) == ("float32" if share == 32 else encoder.precision)
-    in_int16 = encoder.hardware.int16 and not has_vnni() and "resnet" not in names
+    in_int16 = int16.suits(encoder.hardware) and not has_vnni() and "resnet" not in names
     expected = "int16" if in_int16 else "int8"
     assert (encoder.precision == expected) == encoder.hardware.int8 or names.startswith("timm")
 
@@ -437,15 +429,19 @@ def test_a_loud_channel_and_an_offset_leave_the_others_their_precision():
 
 @needs_kernels
 @pytest.mark.parametrize("damage", [None, b"", b"\x08" + bytes(40)])
-def test_a_remembered_calibration_runs_no_image_and_gives_the_same_features(damage, avx2, tmp_path):
+@pytest.mark.parametrize(("cpu", "stem"), [("avx2", Int16), ("no_int16", Packed)])
+def test_a_remembered_calibration_runs_no_image_and_gives_the_same_features(
+    damage, cpu, stem, request, tmp_path
+):
     images, memory, runs = torch.rand(4, 6, 6, 32), tmp_path / "found", []
-    first = calibrate(Residual(), avx2, images, 2, memory)
+    hardware = request.getfixturevalue(cpu) or NATIVE
+    first = calibrate(Residual(), hardware, images, 2, memory)
     if damage is not None:
         memory.write_bytes(damage)
     (second := Residual()).register_forward_hook(lambda *_: runs.append(1))
-    calibrate(second, avx2, images, 2, memory)
+    calibrate(second, hardware, images, 2, memory)
     assert bool(runs) == (damage is not None)
-    assert kinds(second) == kinds(first) == [Int16, Int8Maps, Int8Maps]
+    assert kinds(second) == kinds(first) == [stem, Int8Maps, Int8Maps]
     assert torch.equal(second(images), first(images))
 
 

@@ -15,13 +15,13 @@ from llvmlite import ir
 from torch import Tensor
 from torch.nn import functional as F
 
-from actrec.extract.cpu.jit import FLOAT, INT16, INT32, Array, Value, Variable, jit
+from actrec.avx2.jit import FLOAT, INT16, INT32, LANES, Array, Value, Variable, can_jit, jit
+from actrec.runtime.hardware import Hardware, cpu_has
 
 WIDTH = 32  # N and K are multiples of this.
 _LENGTH = 32000
-_LEAST_STEP = 1e-20
-_LANES = 8
-_TILE = 6, 2 * _LANES  # Its sums fill 12 of the 16 registers.
+LEAST_STEP = 1e-20
+_TILE = 6, 2 * LANES  # Its sums fill 12 of the 16 registers.
 _BLOCK = 258  # Rows that meet one panel of the right factor before the next is fetched.
 _LEAST_TOKENS = 1024  # With fewer, torch's attention is as quick.
 _EXP2 = np.polynomial.Chebyshev.interpolate(np.exp2, 4, (0, 1)).convert(kind=np.polynomial.Polynomial).coef
@@ -32,6 +32,11 @@ class Quantised(NamedTuple):
 
     levels: Tensor
     steps: Tensor
+
+
+def suits(hardware: Hardware) -> bool:
+    """With AVX-512, fp32 is about as quick."""
+    return hardware.int8 and hardware.dtype == torch.float32 and not cpu_has("avx512_f") and can_jit()
 
 
 def quantise(x_MK: Tensor, *, softmax: bool = False) -> Quantised:
@@ -90,15 +95,15 @@ def _quantise(row: Value, x: Array, levels: Array, steps: Array, width: Value, *
     peak, total, squares = Variable(first), Variable(first.like(0)), Variable(first.like(0))
     if softmax:
         for at in places():
-            peak.value = _larger(x.read(at, WIDTH), peak.value)
-        top = peak.value.fold(_larger)
+            peak.value = x.read(at, WIDTH).at_least(peak.value)
+        top = peak.value.fold(Value.at_least)
     for at in places():
         value = x.read(at, WIDTH)
         if softmax:
             x.write(at, value := _exp2(value - top))
             total.value += value
         squares.value += value * value
-    step = squares.value.fold(Value.__add__).call("sqrt") / _LENGTH + _LEAST_STEP
+    step = squares.value.fold(Value.__add__).call("sqrt") / _LENGTH + LEAST_STEP
     steps.write(row, step / total.value.fold(Value.__add__) if softmax else step)
     factor = step.like(1) / step
     for at in places():
@@ -106,14 +111,9 @@ def _quantise(row: Value, x: Array, levels: Array, steps: Array, width: Value, *
         levels.write(at, whole.call("smin", 2**15 - 1).call("smax", -(2**15)).cast("trunc", INT16))
 
 
-def _larger(a: Value, b: Value) -> Value:
-    """`a`, if either is not a number."""
-    return Value(a.code, a.code.select(a.code.fcmp_ordered(">", b.raw, a.raw), b.raw, a.raw))
-
-
 def _exp2(x: Value) -> Value:
     """For x up to zero: a polynomial of its fraction, times a float whose exponent is its whole part."""
-    x = _larger(x, x.like(-40))
+    x = x.at_least(-40)
     whole = x.call("floor")
     power = x.like(_EXP2[-1])
     for coefficient in _EXP2[-2::-1]:
@@ -141,15 +141,15 @@ def _multiply(
     for top in start.until((start + block).call("umin", rows), height):
         # Past the end, the last row is done again.
         tile = [(top + i).call("umin", rows - 1) for i in range(height)]
-        zeros = Value(task.code, INT32(0)).spread(_LANES)
-        sums = {(i, j): Variable(zeros) for i in range(height) for j in range(0, width, _LANES)}
+        zeros = Value(task.code, INT32(0)).spread(LANES)
+        sums = {(i, j): Variable(zeros) for i in range(height) for j in range(0, width, LANES)}
         for pair in pairs.range():
             for (i, j), total in sums.items():
-                a = left.read(tile[i] * pairs + pair).spread(_LANES)
-                b = right.read(column * pairs + pair * width + j, _LANES)
-                a, b = (x.cast("bitcast", INT16, 2 * _LANES) for x in (a, b))
+                a = left.read(tile[i] * pairs + pair).spread(LANES)
+                b = right.read(column * pairs + pair * width + j, LANES)
+                a, b = (x.cast("bitcast", INT16, 2 * LANES) for x in (a, b))
                 total.value += a.call("x86.avx2.pmadd.wd", b, gives=zeros.raw.type)
         for (i, j), total in sums.items():
-            y = total.value.cast("sitofp", FLOAT) * right_steps.read(column + j, _LANES)
-            y = y * left_steps.read(tile[i]) + bias.read(column + j, _LANES)
+            y = total.value.cast("sitofp", FLOAT) * right_steps.read(column + j, LANES)
+            y = y * left_steps.read(tile[i]) + bias.read(column + j, LANES)
             out.write(tile[i] * columns + column + j, y)

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actrec.extract.cpu.int16 import WIDTH, attend, multiply, pack, quantise
+from actrec.avx2.int16 import WIDTH, attend, multiply, pack, quantise
 from actrec.runtime.hardware import choose_hardware
 from actrec.runtime.threads import side_by_side
 
@@ -62,7 +62,7 @@ def test_what_would_be_read_past_its_end_is_refused(x, weight, bias):
         multiply(quantise(x), pack(weight), bias)
 
 
-@pytest.mark.parametrize("sharpness", [0, 1, 5, 100])
+@pytest.mark.parametrize("sharpness", [1, 5, 100])
 @pytest.mark.parametrize(("tokens", "is_rounded"), [(1056, True), (1030, False), (64, False)])
 def test_attention_follows_the_equation(tokens, is_rounded, sharpness):
     torch.manual_seed(0)
@@ -71,7 +71,12 @@ def test_attention_follows_the_equation(tokens, is_rounded, sharpness):
     expected = (query.double() @ key.double().mT / 32**0.5).softmax(-1) @ value.double()
     error = (attend(query, key, value) - expected).norm() / expected.norm()
     assert error < (3e-3 if is_rounded else 2e-5)
-    assert error > 2e-5 or not (is_rounded and sharpness)
+    assert (error > 2e-5) == is_rounded
+
+
+def test_even_attention_gives_the_mean_value():
+    key, value = torch.randn(2, 1, 1, 1056, 32)
+    torch.testing.assert_close(attend(0 * key[:, :, :1], key, value), value.mean(2, True), rtol=0, atol=1e-4)
 
 
 def test_attention_keeps_the_share_of_many_keys_beside_one_that_draws_nearly_all():

@@ -13,10 +13,12 @@ import torch
 from llvmlite import ir
 from torch import Tensor
 
+from actrec.runtime.hardware import cpu_has
 from actrec.runtime.progress import log
 
 INT16, INT32, _INT64, FLOAT = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 _ELEMENTS = {torch.int16: INT16, torch.int32: INT32, torch.float32: FLOAT}
+LANES = 8  # Floats in a register.
 _compiling = Lock()
 
 type _Operand = Value | float
@@ -41,7 +43,19 @@ class Value:
 
     __add__, __sub__, __mul__ = _operator("add", "fadd"), _operator("sub", "fsub"), _operator("mul", "fmul")
     __truediv__ = __floordiv__ = _operator("udiv", "fdiv")
-    __mod__ = _operator("urem", "frem")
+    __mod__, __and__ = _operator("urem", "frem"), _operator("and_", "and_")
+
+    def __lt__(self, other: _Operand) -> Value:
+        """Integers have no sign. A float that is not a number is less than none."""
+        compare = self.code.fcmp_ordered if self.element == FLOAT else self.code.icmp_unsigned
+        return Value(self.code, compare("<", self.raw, self.like(other).raw))
+
+    def where(self, condition: Value, other: _Operand) -> Value:
+        return Value(self.code, self.code.select(condition.raw, self.raw, self.like(other).raw))
+
+    def at_least(self, other: _Operand) -> Value:
+        """This one, if either is not a number."""
+        return self.like(other).where(self < other, self)
 
     @property
     def element(self) -> ir.Type:
@@ -167,8 +181,12 @@ def jit(function: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-@cache
 def can_jit() -> bool:
+    return cpu_has("avx2") and _is_allowed()
+
+
+@cache
+def _is_allowed() -> bool:
     """Some systems forbid generated code, and would end the process as it ran."""
     try:
         from llvmlite import binding

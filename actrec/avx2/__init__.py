@@ -1,0 +1,1 @@
+"""Arithmetic that torch lacks, in code that is generated for an x86 CPU with AVX2."""
