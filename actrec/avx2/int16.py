@@ -56,15 +56,27 @@ def pack(x_NK: Tensor) -> Quantised:
     return Quantised(levels.unflatten(0, (-1, _TILE[1])).mT.contiguous(), steps)
 
 
-def multiply(left: Quantised, right: Quantised, bias_N: Tensor) -> Tensor:
-    """`left @ right.T + bias`."""
-    (rows, pairs), columns, panels = left.levels.shape, len(right.steps), len(right.levels)
-    if right.levels.shape[1] != pairs or len(bias_N) != columns:
+def pack_columns(x_KN: Tensor) -> Quantised:
+    """`pack(x.T)`, without transposing it first. K may be any number."""
+    channels, columns = x_KN.shape
+    if not channels or columns % WIDTH:
+        raise ValueError(f"Rows of {columns} are no positive multiple of {WIDTH}")
+    x_KN, shape = x_KN.float().contiguous(), (columns // _TILE[1], math.ceil(channels / 2), _TILE[1])
+    packed = Quantised(x_KN.new_empty(shape, dtype=torch.int32), x_KN.new_empty(columns))
+    _pack_columns(columns // WIDTH, x_KN, *packed, channels, columns)
+    return packed
+
+
+def multiply(left: Quantised, right: Quantised, bias_N: Tensor, out: Tensor | None = None) -> Tensor:
+    """`left @ right.T + bias`. The left factor may be packed too."""
+    rows, pairs, columns, panels = len(left.steps), left.levels.shape[1], len(right.steps), len(right.levels)
+    out = left.steps.new_empty(rows, columns) if out is None else out
+    if right.levels.shape[1] != pairs or len(bias_N) != columns or out.shape != (rows, columns):
         raise ValueError(f"Shapes {left.levels.shape}, {right.levels.shape} and {bias_N.shape} do not fit")
-    out = left.steps.new_empty(rows, columns)
     # With few channels the result is the larger, and is best written along its rows.
     block = min(_BLOCK, math.ceil(pairs / 2 / _TILE[0]) * _TILE[0])
-    _multiply(math.ceil(rows / block) * panels, *left, *right, bias_N, out, rows, columns, pairs, block)
+    given = *left, *right, bias_N, out, rows, columns, pairs, block
+    _multiply(math.ceil(rows / block) * panels, *given, interleaved=math.prod(left.levels.shape[2:]))
     return out
 
 
@@ -103,12 +115,44 @@ def _quantise(row: Value, x: Array, levels: Array, steps: Array, width: Value, *
             x.write(at, value := _exp2(value - top))
             total.value += value
         squares.value += value * value
-    step = squares.value.fold(Value.__add__).call("sqrt") / _LENGTH + LEAST_STEP
+    step = _step(squares.value.fold(Value.__add__))
     steps.write(row, step / total.value.fold(Value.__add__) if softmax else step)
     factor = step.like(1) / step
     for at in places():
-        whole = (x.read(at, WIDTH) * factor).call("lrint", gives=ir.VectorType(INT32, WIDTH))
+        whole = _rounded(x.read(at, WIDTH) * factor)
         levels.write(at, whole.call("smin", 2**15 - 1).call("smax", -(2**15)).cast("trunc", INT16))
+
+
+@jit
+def _pack_columns(
+    task: Value, x: Array, levels: Array, steps: Array, channels: Value, columns: Value
+) -> None:
+    width, pairs = _TILE[1], (channels + 1) // 2
+    starts = [task * WIDTH + offset for offset in range(0, WIDTH, width)]
+    squares = [Variable(x.read(start, width).like(0)) for start in starts]
+    for channel in channels.range():
+        for start, total in zip(starts, squares, strict=True):
+            value = x.read(channel * columns + start, width)
+            total.value += value * value
+    factors = []
+    for start, total in zip(starts, squares, strict=True):
+        steps.write(start, step := _step(total.value))
+        factors.append(step.like(1) / step)
+    for pair in pairs.range():
+        both = pair * 2, (pair * 2 + 1).call("umin", channels - 1)
+        for start, factor in zip(starts, factors, strict=True):
+            low, high = (_rounded(x.read(channel * columns + start, width) * factor) for channel in both)
+            levels.write(
+                start * pairs + pair * width, (low & 0xFFFF) + high.where(both[0] < both[1], 0) * 2**16
+            )
+
+
+def _step(squares: Value) -> Value:
+    return squares.call("sqrt") / _LENGTH + LEAST_STEP
+
+
+def _rounded(x: Value) -> Value:
+    return x.call("lrint", gives=ir.VectorType(INT32, x.raw.type.count))
 
 
 def _exp2(x: Value) -> Value:
@@ -134,18 +178,24 @@ def _multiply(
     columns: Value,
     pairs: Value,
     block: Value,
+    *,
+    interleaved: int,
 ) -> None:
-    """A task is a block of the left factor's rows, against a panel of the right one."""
+    """A task is a block of the left factor's rows, against a panel of the right one.
+
+    The left one's rows are `interleaved` in groups of so many.
+    """
     height, width = _TILE
     column, start = task * width % columns, task * width // columns * block
     for top in start.until((start + block).call("umin", rows), height):
         # Past the end, the last row is done again.
         tile = [(top + i).call("umin", rows - 1) for i in range(height)]
+        starts = [row // interleaved * interleaved * pairs + row % interleaved for row in tile]
         zeros = Value(task.code, INT32(0)).spread(LANES)
         sums = {(i, j): Variable(zeros) for i in range(height) for j in range(0, width, LANES)}
         for pair in pairs.range():
             for (i, j), total in sums.items():
-                a = left.read(tile[i] * pairs + pair).spread(LANES)
+                a = left.read(starts[i] + pair * interleaved).spread(LANES)
                 b = right.read(column * pairs + pair * width + j, LANES)
                 a, b = (x.cast("bitcast", INT16, 2 * LANES) for x in (a, b))
                 total.value += a.call("x86.avx2.pmadd.wd", b, gives=zeros.raw.type)

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from actrec.avx2.products import Weight, outer_int16, rounds
+
 type State = tuple[Tensor, Tensor]
 
 
@@ -30,8 +32,14 @@ def _weight(sides: int, inputs: int, outputs: int, fan_in: int) -> nn.Parameter:
 
 
 def _project(x_STBX: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    product = torch.bmm(x_STBX.flatten(1, 2), weight.to(x_STBX.dtype)).add_(bias[:, None].to(x_STBX.dtype))
+    product = Weight(weight.to(x_STBX.dtype))(x_STBX.flatten(1, 2)).add_(bias[:, None].to(x_STBX.dtype))
     return product.unflatten(1, x_STBX.shape[1:3])
+
+
+def _scores(energy_SBRA: Tensor, score: Tensor) -> Tensor:
+    if energy_SBRA.is_cpu and energy_SBRA.dtype == torch.float32:  # MKL is slow with a single column.
+        return (energy_SBRA * score.mT[:, None]).sum(-1)
+    return torch.bmm(energy_SBRA.flatten(1, 2), score).view(energy_SBRA.shape[:-1])
 
 
 class _WeightGradient(torch.autograd.Function):
@@ -39,13 +47,14 @@ class _WeightGradient(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, offsets: Tensor, weight: Tensor, inputs: list[Tensor]) -> Tensor:
-        ctx.inputs = inputs
+        ctx.inputs, ctx.rounds = inputs, rounds(weight)
         return offsets.view_as(offsets)
 
     @staticmethod
     def backward(ctx: Any, grad_STBX: Tensor) -> tuple[Tensor, Tensor, None]:
         inputs_STBX = torch.stack(ctx.inputs, 1).to(grad_STBX.dtype)
-        return grad_STBX, torch.bmm(inputs_STBX.flatten(1, 2).mT, grad_STBX.flatten(1, 2)), None
+        x_SMX, grad_SMX = inputs_STBX.flatten(1, 2), grad_STBX.flatten(1, 2)
+        return grad_STBX, outer_int16(x_SMX, grad_SMX) if ctx.rounds else x_SMX.mT @ grad_SMX, None
 
 
 class _StepLinear:
@@ -56,13 +65,13 @@ class _StepLinear:
     """
 
     def __init__(self, weight: Tensor, offsets_STBX: Tensor) -> None:
-        self._weight = weight.detach().to(offsets_STBX.dtype)
+        self._weight = Weight(weight.detach().to(offsets_STBX.dtype))
         self._inputs: list[Tensor] = []
         self._offsets = iter(_WeightGradient.apply(offsets_STBX, weight, self._inputs).unbind(1))
 
     def __call__(self, x_SBX: Tensor) -> Tensor:
         self._inputs.append(x_SBX.detach())
-        return torch.bmm(x_SBX, self._weight).add_(next(self._offsets))
+        return self._weight(x_SBX).add_(next(self._offsets))
 
 
 class Attention(nn.Module):
@@ -81,8 +90,8 @@ class Attention(nn.Module):
         """Each SBRD tensor with its SBRA keys. One step's keys fit the cache, so they are made as needed."""
         key = None
         for items_SBRD in items:
-            key = self.key.to(items_SBRD.dtype) if key is None else key
-            yield items_SBRD, torch.bmm(items_SBRD.flatten(1, 2), key).unflatten(1, items_SBRD.shape[1:3])
+            key = Weight(self.key.to(items_SBRD.dtype)) if key is None else key
+            yield items_SBRD, key(items_SBRD.flatten(1, 2)).unflatten(1, items_SBRD.shape[1:3])
 
 
 class AttentiveLstm(nn.Module):
@@ -139,9 +148,7 @@ class AttentiveLstm(nn.Module):
             if attention:
                 items_SBRD, keys_SBRA = next(looks)
                 energy_SBRA = (keys_SBRA + query(h)[:, :, None]).tanh_()
-                weights = attention.softmax(
-                    torch.bmm(energy_SBRA.flatten(1, 2), score).view(sides, videos, 1, -1)
-                )
+                weights = attention.softmax(_scores(energy_SBRA, score)[:, :, None])
                 seen_SBD = (weights.to(dtype) @ items_SBRD).squeeze(2)
                 h = torch.cat([self._drop(seen_SBD), h], -1)
             sigmoids, candidate = gates(h).to(c.dtype).split(3 * self.hidden, -1)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from actrec.avx2.products import rounding
 from actrec.errors import is_out_of_memory
 from actrec.runtime.backoff import Backoff
 from actrec.runtime.hardware import Hardware
@@ -37,7 +38,7 @@ class Gradients:
         """`whole_batch` counts the videos of all ranks. A label of -1 only keeps a rank in step."""
 
         def backward(inputs: Inputs, labels: Tensor) -> Tensor:
-            with self._hardware.autocast():
+            with self._hardware.autocast(), rounding(self._hardware):
                 logits = self._model(*inputs).float()
             loss, right = self._loss(logits, labels)
             self.scaler.scale(loss * (self._hardware.ranks.size / whole_batch)).backward()

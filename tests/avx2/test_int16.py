@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actrec.avx2.int16 import WIDTH, attend, multiply, pack, quantise
+from actrec.avx2.int16 import WIDTH, attend, multiply, pack, pack_columns, quantise
 from actrec.runtime.hardware import choose_hardware
 from actrec.runtime.threads import side_by_side
 
@@ -25,6 +25,16 @@ def test_each_product_is_close_whatever_the_shape_and_each_rows_size(rows, colum
     assert ((product(x, weight) - x.double() @ weight.double().T).abs() <= 1e-4 * lengths).all()
 
 
+@given(st.integers(1, 200), widths, widths, st.integers(0, 99))
+def test_columns_are_multiplied_whatever_their_length_and_size(length, rows, columns, seed):
+    torch.manual_seed(seed)
+    x, y = (torch.randn(length, n) * 10 ** (torch.rand(n) * 12 - 6) for n in (rows, columns))
+    found = multiply(pack_columns(x), pack_columns(y), torch.zeros(columns))
+    assert (
+        (found - x.double().T @ y.double()).abs() <= 1e-4 * torch.outer(x.norm(dim=0), y.norm(dim=0))
+    ).all()
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("row", [torch.ones(8192), torch.eye(WIDTH)[3], torch.eye(WIDTH)[:2].sum(0)])
 def test_parallel_rows_do_not_overflow(row, sign):
@@ -39,6 +49,7 @@ def test_a_blank_row_gives_the_bias_and_a_faulty_one_no_numbers(fault):
     found = multiply(quantise(x), pack(torch.ones(32, 64)), bias)
     assert torch.equal(found[0], bias)
     assert not found[1].isfinite().any()
+    assert not multiply(pack_columns(x), pack_columns(torch.ones(2, 32)), bias)[40].isfinite().any()
 
 
 def test_a_product_depends_neither_on_the_cores_nor_on_the_other_rows(two_cores):

@@ -7,7 +7,9 @@ import pytest
 import torch
 
 from actrec.seqmodels.models import SeqConfig, SequenceClassifier
+from actrec.seqmodels.recipes import seq_recipe
 from actrec.seqmodels.recurrence import dropout
+from actrec.training.gradients import Gradients
 from tests.tiny import cosine
 
 HIDDEN, CUBE, MOTION, STEPS = 5, 4, 3, 6
@@ -147,6 +149,23 @@ def test_every_bf16_gradient_is_close_to_fp32(device):
     assert logits.dtype == torch.bfloat16
     for name, gradient in gradients(model, logits.float()).items():
         assert cosine(gradient, exact[name]) > 0.98, name
+
+
+@pytest.mark.parametrize(("precision", "hidden"), [("auto", 256), ("fp32", 256), ("auto", 64)])
+def test_a_wide_model_trains_in_int16_by_default_and_each_gradient_stays_close(precision, hidden, avx2):
+    torch.manual_seed(0)
+    config = replace(seq_recipe("paper", "racnn", 3)[0], hidden=hidden, attention_width=hidden, dropout=0)
+    model = SequenceClassifier(config, classes=3, cube=hidden, motion=hidden)
+    inputs = torch.randn(3, 5, 7, 7, hidden).relu(), torch.randn(3, 5, hidden).relu()
+    exact = gradients(model, model(*inputs))
+
+    def loss(logits, labels):
+        return torch.nn.functional.cross_entropy(logits, labels, reduction="sum"), torch.zeros(())
+
+    Gradients(model, replace(avx2, precision=precision), loss)(inputs, torch.arange(3), 3)
+    errors = [(p.grad - exact[name]).norm() / exact[name].norm() for name, p in model.named_parameters()]
+    assert max(errors) < 0.02
+    assert (min(errors) > 1e-5) == ((precision, hidden) == ("auto", 256))
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.7])
