@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from llvmlite import ir
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -20,6 +19,7 @@ from actrec.runtime.hardware import Hardware, cpu_has
 
 WIDTH = 32  # N and K are multiples of this.
 _LENGTH = 32000
+_LIMITS = -(2**15), 2**15 - 1
 LEAST_STEP = 1e-20
 _TILE = 6, 2 * LANES  # Its sums fill 12 of the 16 registers.
 _BLOCK = 258  # Rows that meet one panel of the right factor before the next is fetched.
@@ -119,8 +119,7 @@ def _quantise(row: Value, x: Array, levels: Array, steps: Array, width: Value, *
     steps.write(row, step / total.value.fold(Value.__add__) if softmax else step)
     factor = step.like(1) / step
     for at in places():
-        whole = _rounded(x.read(at, WIDTH) * factor)
-        levels.write(at, whole.call("smin", 2**15 - 1).call("smax", -(2**15)).cast("trunc", INT16))
+        levels.write(at, (x.read(at, WIDTH) * factor).rounded(*_LIMITS).cast("trunc", INT16))
 
 
 @jit
@@ -141,18 +140,14 @@ def _pack_columns(
     for pair in pairs.range():
         both = pair * 2, (pair * 2 + 1).call("umin", channels - 1)
         for start, factor in zip(starts, factors, strict=True):
-            low, high = (_rounded(x.read(channel * columns + start, width) * factor) for channel in both)
-            levels.write(
-                start * pairs + pair * width, (low & 0xFFFF) + high.where(both[0] < both[1], 0) * 2**16
-            )
+            values = (x.read(channel * columns + start, width) * factor for channel in both)
+            low, high = (value.rounded(*_LIMITS) for value in values)
+            joined = (low & 0xFFFF) + high.where(both[0] < both[1], 0) * 2**16
+            levels.write(start * pairs + pair * width, joined)
 
 
 def _step(squares: Value) -> Value:
     return squares.call("sqrt") / _LENGTH + LEAST_STEP
-
-
-def _rounded(x: Value) -> Value:
-    return x.call("lrint", gives=ir.VectorType(INT32, x.raw.type.count))
 
 
 def _exp2(x: Value) -> Value:

@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, wraps
 from pathlib import Path
@@ -16,8 +16,14 @@ from torch import Tensor
 from actrec.runtime.hardware import cpu_has
 from actrec.runtime.progress import log
 
-INT16, INT32, _INT64, FLOAT = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
-_ELEMENTS = {torch.int16: INT16, torch.int32: INT32, torch.float32: FLOAT}
+INT8, INT16, INT32, _INT64, FLOAT = *map(ir.IntType, (8, 16, 32, 64)), ir.FloatType()
+_ELEMENTS = {
+    torch.uint8: INT8,
+    torch.int16: INT16,
+    torch.bfloat16: INT16,
+    torch.int32: INT32,
+    torch.float32: FLOAT,
+}
 LANES = 8  # Floats in a register.
 _compiling = Lock()
 
@@ -68,11 +74,20 @@ class Value:
 
     def spread(self, lanes: int) -> Value:
         first = self.code.insert_element(ir.VectorType(self.element, lanes)(None), self.raw, INT32(0))
-        return Value(self.code, self.code.shuffle_vector(first, first, ir.VectorType(INT32, lanes)(None)))
+        return Value(self.code, first).pick([0] * lanes)
+
+    def pick(self, lanes: Sequence[int]) -> Value:
+        order = ir.VectorType(INT32, len(lanes))([*lanes])
+        return Value(self.code, self.code.shuffle_vector(self.raw, self.raw, order))
 
     def cast(self, how: str, element: ir.Type, lanes: int | None = None) -> Value:
         kind = ir.VectorType(element, lanes or self.raw.type.count)
         return Value(self.code, getattr(self.code, how)(self.raw, kind))
+
+    def rounded(self, least: int, most: int) -> Value:
+        """The nearest integers. Limits that are those of a narrower type make the cast to it free."""
+        whole = self.call("lrint", gives=ir.VectorType(INT32, self.raw.type.count))
+        return whole.call("smin", most).call("smax", least)
 
     def call(self, intrinsic: str, *others: _Operand, gives: ir.Type | None = None) -> Value:
         """One of LLVM's, which a function can use with one set of types."""
@@ -86,9 +101,7 @@ class Value:
         """All lanes as one number."""
         if not (half := self.raw.type.count // 2):
             return Value(self.code, self.code.extract_element(self.raw, INT32(0)))
-        picks = (ir.VectorType(INT32, half)([*range(start, start + half)]) for start in (0, half))
-        halves = (Value(self.code, self.code.shuffle_vector(self.raw, self.raw, pick)) for pick in picks)
-        return combine(*halves).fold(combine)
+        return combine(*(self.pick(range(start, start + half)) for start in (0, half))).fold(combine)
 
     def until(self, stop: _Operand, step: int = 1) -> Iterator[Value]:
         """A loop from this number, with at least one turn. Its body is traced once."""

@@ -126,8 +126,10 @@ class DenseLayer(nn.Module):
     def grow(self, bottleneck: Tensor) -> Tensor:
         """The layer's second half. Its block runs the first."""
         x_BTHWC, weight = bottleneck.movedim(1, -1), self.conv2.weight
-        if not torch.compiler.is_exporting() and winograd.is_quicker(x_BTHWC, weight):
-            return winograd.convolve(x_BTHWC, *factors_for(self.norm2, x_BTHWC), weight).movedim(-1, 1)
+        is_plain = torch.compiler.is_exporting() or x_BTHWC.dtype != weight.dtype
+        if not is_plain and winograd.is_quicker(x_BTHWC.shape, weight):
+            scale, shift = factors_for(self.norm2, x_BTHWC)
+            return winograd.convolve_rectified(x_BTHWC, scale, shift, weight).movedim(-1, 1)
         return normalise_then(self.norm2, bottleneck, lambda x: self.conv2(x.relu_()))
 
 

@@ -116,8 +116,8 @@ class _Pooler(nn.Module):
     def forward(self, x_NPC: Tensor) -> Tensor:
         heads = self.project(_normalised(self.blocks(x_NPC))).unflatten(-1, (2, _HEADS, -1))
         key, value = heads.permute(2, 0, 3, 1, 4)
-        seen = F.scaled_dot_product_attention(self.query.expand(key.shape[0], -1, -1, -1), key, value)
-        return self.mlp(seen.transpose(1, 2).flatten(2) + self.token.float())[:, 0]
+        seen = attend(self.project, self.query.expand(key.shape[0], -1, -1, -1), key, value)
+        return self.mlp(seen + self.token.float())[:, 0]
 
 
 class VJepa2(nn.Module):

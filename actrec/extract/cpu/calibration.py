@@ -1,6 +1,7 @@
 """Fitting a network to the hardware: its precision, its layout and, on an x86 CPU, its kernels."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import replace
@@ -27,6 +28,8 @@ _LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 # the calibration error in a network of one precision, and twice in one that keeps some layers in fp32.
 _LEAST_COSINE_WHOLE = 0.9985
 _LEAST_COSINE = 0.9972
+
+type _Maker = Callable[[Layer, CalibrationStats, list[torch.dtype]], nn.Module]
 
 
 def calibration_pixels(view: View) -> np.ndarray:
@@ -71,6 +74,10 @@ def _on(kernel: type, network: nn.Module) -> list[str]:
     return [name for name, module in network.named_modules() if isinstance(module, kernel)]
 
 
+def _coarsest(network: nn.Module) -> type | None:
+    return next((kernel for kernel in (Int8, Int16) if _on(kernel, network)), None)
+
+
 def _fitted[Network: nn.Module](
     network: Network, hardware: Hardware, images: Tensor, steps: int, memory: Path | None, least: float
 ) -> Network:
@@ -79,19 +86,17 @@ def _fitted[Network: nn.Module](
     if not hardware.has_kernels:
         return _cast(network, hardware)
 
-    def fit(names: list[str], found: Findings, *, is_final: bool = False) -> None:
+    def fit(names: list[str], found: Findings, make: _Maker, take: Callable[[str], Layer]) -> None:
         def fit_one(name: str) -> None:
-            layer = layers.pop(name) if is_final else layers[name]  # The next kernel takes its memory.
-            dtypes = dtypes_for(layer, found.stats[name], hardware)[found.unborne[name] :]
-            network.set_submodule(
-                name, (kernel_for if is_final else trials.best)(layer, found.stats[name], dtypes)
-            )
+            layer, stats = take(name), found.stats[name]
+            dtypes = dtypes_for(layer, stats, hardware)[found.unborne[name] :]
+            network.set_submodule(name, make(layer, stats, dtypes))
 
         # On one core each, so that the features do not depend on the number of cores.
         side_by_side(fit_one, names, most_cores=1)
 
     if memory and (found := Findings.load(memory, [*layers])):
-        fit([*layers], found, is_final=True)
+        fit([*layers], found, kernel_for, layers.pop)  # Each layer leaves its memory to the next kernel.
         return _cast(network, hardware)
     observed, held_out = images.chunk(2)
     ((stats, is_finite),) = side_by_side(partial(_observe, network, layers, steps), [observed], most_cores=1)
@@ -100,14 +105,14 @@ def _fitted[Network: nn.Module](
     found = Findings(stats, Counter())
     is_quantised = any(dtypes_for(layer, stats[name], hardware)[1:] for name, layer in layers.items())
     exact = network(held_out) if is_quantised else ()
-    fit([*layers], found)
+    fit([*layers], found, trials.best, layers.__getitem__)
     _cast(network, hardware)
-    for kernel in Int8, Int16:
-        leaving = 1  # The earlier a layer is, the more its errors grow.
-        while (names := _on(kernel, network)) and not _cosine(network(held_out), exact) >= least:
-            found.unborne.update(names[:leaving])
-            fit(names[:leaving], found)
-            leaving *= 2
+    left = Counter[type]()
+    while (kernel := _coarsest(network)) and not _cosine(network(held_out), exact) >= least:
+        names = _on(kernel, network)[: left[kernel] + 1]  # The earlier a layer is, the more its errors grow.
+        left[kernel] += len(names)
+        found.unborne.update(names)
+        fit(names, found, trials.best, layers.__getitem__)
     if memory and trials.all_passed:
         found.save(memory)
     return network
@@ -115,9 +120,8 @@ def _fitted[Network: nn.Module](
 
 def precision_of(network: nn.Module) -> str:
     """The coarsest type to which any of its layers rounds."""
-    for kernel in Int8, Int16:
-        if _on(kernel, network):
-            return kernel.__name__.lower()
+    if kernel := _coarsest(network):
+        return kernel.__name__.lower()
     packed = (module for module in network.modules() if isinstance(module, Packed | Plain))
     dtypes = {part.dtype for part in (*packed, *network.parameters()) if part.dtype.is_floating_point}
     return str(min(dtypes, key=lambda dtype: dtype.itemsize, default=torch.float32)).removeprefix("torch.")

@@ -14,6 +14,7 @@ import torch
 from safetensors import SafetensorError
 
 from actrec.avx2 import int16
+from actrec.avx2.jit import can_jit
 from actrec.extract.cpu.kernels import CalibrationStats
 from actrec.files import sha256
 from actrec.pretrained.cache import entry, keep
@@ -60,7 +61,8 @@ class Findings:
 def findings_path(hardware: Hardware, *network: object) -> Path:
     """They hold for one network on one kind of CPU, under the same code."""
     cpu = platform.machine(), sorted(torch.cpu.get_capabilities().items()), has_vnni()
-    return entry("calibrations", *network, cpu, hardware.dtype, hardware.int8, int16.suits(hardware), _code())
+    kernels = hardware.dtype, hardware.int8, int16.suits(hardware), can_jit()
+    return entry("calibrations", *network, cpu, kernels, _code())
 
 
 @cache

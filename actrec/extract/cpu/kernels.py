@@ -1,4 +1,4 @@
-"""A `Layer` as a kernel for an x86 CPU, with its weights laid out in advance. All but `Int16` are oneDNN's.
+"""A `Layer` as a kernel for an x86 CPU, with its weights laid out in advance.
 
 Rounding a weight shifts a channel's output by the error times the mean input, and in some channels that is
 more than their whole signal. oneDNN's kernels take that shift off their bias, which stays in fp32.
@@ -11,18 +11,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from actrec.avx2 import int16
+from actrec.avx2 import int8, int16, winograd
 from actrec.avx2.int16 import LEAST_STEP
+from actrec.avx2.jit import can_jit
 from actrec.extract.backbones.layers import Layer, activate
 from actrec.runtime.hardware import Hardware, has_vnni
 
-_LAST_PLACE_IS_ONE = 2.0**23  # Added to a float32, it rounds it and leaves the result in the lowest bits.
 _TINY = torch.finfo().eps
 _WEIGHT_LEVELS = 127
 _MIDDLE = 128  # The byte that stands for zero in an input with a sign.
-_ROTATED = 32  # Channels that are mixed with each other.
 _LEAST_GROUP = 8  # Channels: the lanes of a 256-bit register.
-_SAME_SIZE_INTEGER = {torch.float32: torch.int32, torch.bfloat16: torch.int16}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,11 +111,6 @@ class Int8(_Kernel):
         )
         return whole
 
-    def _bytes(self, spare: Tensor, factor: Tensor, zero: int) -> Tensor:
-        """Round `spare * factor + zero`, overwriting it. torch's cast to bytes is several times slower."""
-        offset = spare.new_full(spare.shape[-1:], _LAST_PLACE_IS_ONE + zero)
-        return self._image(torch.addcmul(offset, spare, factor, out=spare).view(torch.int32).to(torch.uint8))
-
 
 class Int8Maps(Int8):
     """For a convolution: all of a call's input has one scale."""
@@ -131,10 +124,10 @@ class Int8Maps(Int8):
         self.bias = layer.bias + self.steps * self._response(exact.sub_(whole), stats.mean * self.gain)
 
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
-        peaks = _peaks(x.reshape(-1, x.shape[-1]), 0, signed=bool(self.zero))
-        step = float((peaks * self.gain).max()) / (255 - self.zero) + LEAST_STEP
-        levels = self._bytes(x.to(torch.float32, copy=True), self.gain / step, self.zero)
-        inputs = levels, step, self.zero, self.weight, self.steps, self.zeros
+        peaks = int8.peaks(x := x.contiguous(), self.gain)
+        step = float(peaks.max()) / (255 - self.zero) + LEAST_STEP
+        levels = int8.to_bytes(x, peaks.fill_(step), self.zero, self.gain)
+        inputs = self._image(levels), step, self.zero, self.weight, self.steps, self.zeros
         rest = self.bias, *self.geometry, 1.0, 0, self.dtype
         if skip is not None:
             y = torch.ops.onednn.qconv2d_pointwise.binary(
@@ -159,19 +152,17 @@ class Int8Tokens(Int8):
         read = torch.linalg.vector_norm(layer.weight, dim=0)
         spread = stats.deviation + stats.deviation.mean() / 4 + stats.peak.mean() / 100
         self.gain = ((read + read.mean() / 8 + _TINY) / (spread + _TINY)).sqrt()
-        self.centre, self.rotation = -stats.mean * self.gain, _hadamard(math.gcd(len(read), _ROTATED))
+        self.mean = stats.mean
         self.bias = (layer.bias + layer.weight @ stats.mean).to(dtype)
-        whole = self._pack(self._rotated(layer.weight / self.gain))
+        whole = self._pack(int8.rotated(layer.weight, torch.zeros_like(read), 1 / self.gain))
         self.without_zero = -_MIDDLE * self.steps * whole.sum(1)
 
-    def _rotated(self, x: Tensor) -> Tensor:
-        return (x.reshape(-1, len(self.rotation)) @ self.rotation).view(x.shape)
-
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
-        evened = self._rotated(torch.addcmul(self.centre, x, self.gain))
+        evened = int8.rotated(x, self.mean, self.gain)
         # One level is to spare, as the steps are rounded too.
-        steps = (_peaks(evened, -1, signed=True)[..., None] / 126 + LEAST_STEP).to(self.dtype)
-        inputs = self._bytes(evened, 1 / steps.float(), _MIDDLE), 1.0, 0, self.weight, self.steps, self.zeros
+        steps = (int8.peaks(evened) / 126 + LEAST_STEP).to(self.dtype)
+        levels = int8.to_bytes(evened, steps.float(), _MIDDLE)
+        inputs = self._image(levels), 1.0, 0, self.weight, self.steps, self.zeros
         rest = self.without_zero, *self.geometry, 1.0, 0, self.dtype
         y = self._result(torch.ops.onednn.qconv_pointwise(*inputs, *rest, "none", [], None), x)
         torch.addcmul(self.bias, y, steps, out=y)
@@ -194,11 +185,18 @@ class Int16(nn.Module):
         return activate(y if skip is None else y.add_(skip), self.activation)
 
 
-def _hadamard(size: int) -> Tensor:
-    """Sylvester's, for a power of two, scaled to be a rotation."""
-    if size == 1:
-        return torch.ones(1, 1)
-    return torch.kron(torch.tensor([[1.0, 1], [1, -1]]) / math.sqrt(2), _hadamard(size // 2))
+class Winograd(nn.Module):
+    """For a convolution three cells wide that stays in fp32."""
+
+    def __init__(self, layer: Layer) -> None:
+        super().__init__()
+        self.weight, self.bias = winograd.at_points(layer.weight), layer.bias.data.contiguous()
+        self.activation = layer.activation
+
+    def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
+        is_fused = skip is None and self.activation == "relu"
+        y = winograd.convolve(x.float(), self.weight, self.bias, rectify=is_fused)
+        return y if is_fused else activate(y if skip is None else y.add_(skip), self.activation)
 
 
 def _reach(weight: Tensor) -> Tensor:
@@ -208,14 +206,14 @@ def _reach(weight: Tensor) -> Tensor:
     sum of their weights fits a byte too.
     """
     parts = [weight] if has_vnni() or weight.shape[1] == 1 else [weight, weight[:, :-1:2] + weight[:, 1::2]]
-    return torch.stack([_peaks(part.flatten(1), 1, signed=True) for part in parts]).amax(0)
+    return torch.cat([int8.peaks(part.flatten(1)) for part in parts], 1).amax(1)
 
 
 def dtypes_for(layer: Layer, stats: CalibrationStats, hardware: Hardware) -> list[torch.dtype]:
     """Those that it may run in, from the quickest to the last resort, which is a float."""
     fits = layer.weight.ndim == 2 and not any(size % int16.WIDTH for size in layer.weight.shape)
     in_int16 = int16.suits(hardware) and layer.lowest != "fp32" and fits
-    in_int8 = hardware.int8 and layer.lowest == "int8"
+    in_int8 = hardware.int8 and layer.lowest == "int8" and can_jit()
     if in_int16 and stats.signed and not has_vnni():  # `Int8Tokens` would be no quicker.
         in_int8 = False
     return [torch.int8] * in_int8 + [torch.int16] * in_int16 + [layer.float_dtype(hardware.dtype)]
@@ -226,7 +224,12 @@ def kernel_for(layer: Layer, stats: CalibrationStats, dtypes: Sequence[torch.dty
     layer = _with_wide_groups(layer)
     if dtypes[0] == torch.int8:
         return (Int8Tokens if stats.signed and layer.weight.ndim == 2 else Int8Maps)(layer, stats, dtypes[-1])
-    return Int16(layer) if dtypes[0] == torch.int16 else Packed(layer, stats, dtypes[-1])
+    if dtypes[0] == torch.int16:
+        return Int16(layer)
+    is_usual = dtypes[0] == torch.float32 and max(layer.stride) == 1 and layer.weight.ndim > 2
+    if is_usual and winograd.is_quicker(stats.shape, layer.weight):
+        return Winograd(layer)
+    return Packed(layer, stats, dtypes[0])
 
 
 def _with_wide_groups(layer: Layer) -> Layer:
@@ -241,9 +244,3 @@ def _with_wide_groups(layer: Layer) -> Layer:
     weight = torch.einsum("gmoi...,mn->gmoni...", blocks, torch.eye(merged)).flatten(3, 4).flatten(0, 2)
     groups = layer.groups // merged
     return Layer(weight.contiguous(), layer.bias, layer.activation, stride=layer.stride, groups=groups)
-
-
-def _peaks(x: Tensor, axis: int, *, signed: bool) -> Tensor:
-    """The largest magnitudes. Floats without a sign sort as their bits do, and integers compare faster."""
-    bits = x.view(_SAME_SIZE_INTEGER[x.dtype])
-    return (bits & torch.iinfo(bits.dtype).max if signed else bits).amax(axis).view(x.dtype)

@@ -83,9 +83,8 @@ class Trials:
             except Exception as error:  # A changed operator may raise anything.
                 log.debug("No kernel for %s: %r", kind, error)
                 self._passed[kind] = False
-            else:
-                if self._passed.setdefault(kind, True):  # Another thread may have seen it fail meanwhile.
-                    return kernel
+            if self._passed.setdefault(kind, True):  # Another thread may have seen it fail meanwhile.
+                return kernel
         return self.best(layer, stats, dtypes[1:]) if dtypes[1:] else Plain(layer, dtypes[0])
 
 

@@ -13,6 +13,7 @@ import actrec
 from actrec import ActrecError
 from actrec.extract.backbones import vjepa2
 from actrec.extract.backbones.catalogue import BACKBONES, find_backbone
+from actrec.extract.cpu.calibration import calibrate
 from actrec.extract.encoder import Encoder
 from actrec.runtime.hardware import choose_hardware
 from actrec.video import Frames, sample_views
@@ -115,6 +116,10 @@ def test_vjepa2s_full_size_matches_a_shallow_copy_of_transformers_network(monkey
     assert_within(vector.numpy(), expected, 1e-5)
     cells = torch.nn.functional.avg_pool2d(seen[0].view(8, 16, 16, -1).movedim(-1, 1), 2)
     assert_within(cube.numpy(), cells.movedim(1, -1), 1e-4)
+    with torch.no_grad():
+        shown = torch.randn_like(clip).tile(2, 1, 1, 1)
+        found = calibrate(BACKBONES["vjepa2-256"].build(state), choose_hardware("cpu"), shown, 16)(clip)
+    assert min(cosine(found[0], vector), cosine(found[1], cube)) > 0.998
 
 
 def pooled(maps):

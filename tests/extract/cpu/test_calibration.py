@@ -24,7 +24,16 @@ from actrec.extract.backbones.layers import Layer, attend
 from actrec.extract.cpu import trials
 from actrec.extract.cpu.calibration import calibrate, calibration_pixels, precision_of
 from actrec.extract.cpu.findings import findings_path
-from actrec.extract.cpu.kernels import CalibrationStats, Int8, Int8Maps, Int16, Packed, dtypes_for, kernel_for
+from actrec.extract.cpu.kernels import (
+    CalibrationStats,
+    Int8,
+    Int8Maps,
+    Int16,
+    Packed,
+    Winograd,
+    dtypes_for,
+    kernel_for,
+)
 from actrec.extract.cpu.trials import Plain
 from actrec.extract.encoder import Encoder
 from actrec.runtime.hardware import choose_hardware, has_vnni
@@ -76,6 +85,8 @@ def literal(layer, x, skip):
         ((32, 32), (5,), "none", {}, True),
         ((24, 32, 3, 3), (7, 10), "relu", {"stride": (2, 2)}, False),
         ((32, 4, 3, 3, 3), (2, 7, 5), "relu", {"stride": (1, 2, 2), "groups": 8}, False),
+        ((24, 32, 3, 3), (22, 25), "relu", {}, False),
+        ((32, 32, 3, 3), (22, 25), "relu", {}, True),
         ((48, 2, 3, 3), (7, 5), "none", {"groups": 16}, False),
     ],
 )
@@ -85,6 +96,7 @@ def test_a_kernel_follows_the_equation(weight, extent, activation, options, skip
     shown, given = (torch.randn(count, *extent, 32) * torch.linspace(0, 3, 32) for count in (2, 3))
     shown, given = (shown, given) if signed else (shown.relu(), given.relu())
     kernel = kernel_for(layer, stats_of(shown), [torch.int8] * int8 + [dtype])
+    assert isinstance(kernel, Winograd) == (extent == (22, 25) and not int8 and dtype == torch.float32)
     # A video may be blank, far louder than the calibration images, or use a channel that was silent there.
     for x in given, given * 0, given * 1000, given.flip(-1):
         x = x.to(dtype)
@@ -185,14 +197,14 @@ def test_the_int16_kernel_follows_the_equation(activation):
 
 
 @needs_kernels
-def test_a_system_that_forbids_generated_code_gets_int8(avx2, monkeypatch):
+def test_a_system_that_forbids_generated_code_gets_fp32(avx2, monkeypatch):
     def refuse():
         raise PermissionError
 
     allowed = findings_path(avx2)
     monkeypatch.setattr("llvmlite.binding.check_jit_execution", refuse)
     monkeypatch.setattr(jit, "_is_allowed", jit._is_allowed.__wrapped__)
-    assert all(in_int8(calibrate(chain(torch.eye(32)), avx2, torch.randn(4, 9, 32), 2)))
+    assert kinds(calibrate(chain(torch.eye(32)), avx2, torch.randn(4, 9, 32), 2)) == [Packed] * 4
     assert findings_path(avx2) != allowed
 
 
