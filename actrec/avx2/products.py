@@ -56,9 +56,9 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad_SMN: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
-        for_x, for_weight, _ = ctx.needs_input_grad
+        (x_SMK,), (for_x, for_weight, _) = ctx.saved_tensors, ctx.needs_input_grad
         d_x = _products(map(int16.quantise, grad_SMN), ctx.weight.rows) if for_x else None
-        return d_x, outer_int16(*ctx.saved_tensors, grad_SMN) if for_weight else None, None
+        return d_x, outer_int16(x_SMK, grad_SMN) if for_weight else None, None
 
 
 def outer_int16(x_SMK: Tensor, grad_SMN: Tensor) -> Tensor:
