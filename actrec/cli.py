@@ -55,9 +55,7 @@ _hardware = _together(
     click.option(
         "--device", default="auto", help="cpu, cuda, cuda:N or mps. auto takes a GPU if there is one."
     ),
-    _choice(
-        "--precision", "auto", "fp32", "bf16", "fp16", help="auto is the hardware's native low precision."
-    ),
+    _choice("--precision", "auto", "fp32", "bf16", "fp16", help="auto takes what is quick on the hardware."),
 )
 _workers = click.option("--workers", type=click.IntRange(min=0), help="Decoding processes.")
 _source_fps = click.option(

@@ -83,7 +83,7 @@ def multiply(left: Quantised, right: Quantised, bias_N: Tensor, out: Tensor | No
 def attend(query_NHPC: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """Scaled dot-product attention, on a block of one head's queries at a time, to stay in the cache."""
     tokens, channels = key.shape[-2:]
-    if tokens < _LEAST_TOKENS or tokens % WIDTH or channels % WIDTH:
+    if min(tokens, query_NHPC.shape[-2]) < _LEAST_TOKENS or tokens % WIDTH or channels % WIDTH:
         return F.scaled_dot_product_attention(query_NHPC, key, value)
     out, zeros = torch.empty_like(query_NHPC), key.new_zeros(tokens)
     for head in np.ndindex(key.shape[:2]):

@@ -39,6 +39,8 @@ def _gain(gain: Tensor | None, width: int) -> Tensor:
 
 
 def _lanes(width: int) -> int:
+    if not width:
+        raise ValueError("Rows have no channels")
     return math.gcd(width, 4 * LANES)
 
 

@@ -26,7 +26,9 @@ def rounding(hardware: Hardware) -> AbstractContextManager[object]:
 
 def rounds(weight_SKN: Tensor) -> bool:
     fits = all(size >= _LEAST_WIDTH and not size % int16.WIDTH for size in weight_SKN.shape[1:])
-    return fits and not torch.compiler.is_exporting() and _rounding.get()
+    return (
+        fits and weight_SKN.dtype == torch.float32 and not torch.compiler.is_exporting() and _rounding.get()
+    )
 
 
 class Weight:

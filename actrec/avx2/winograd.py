@@ -70,11 +70,13 @@ def convolve_rectified(x: Tensor, scale: Tensor, shift: Tensor, weight: Tensor) 
 
 class _Convolution(torch.autograd.Function):
     @staticmethod
+    @torch.amp.custom_fwd(device_type="cpu")
     def forward(ctx: Any, x: Tensor, line: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(x, line, weight)
         return convolve(x, at_points(weight), weight.new_zeros(len(weight)), line=line)
 
     @staticmethod
+    @torch.amp.custom_bwd(device_type="cpu")
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The input's gradient is the mirrored convolution, whose weight's gradient serves for ours."""
         (x, line, weight), grad = ctx.saved_tensors, grad.contiguous()

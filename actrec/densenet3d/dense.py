@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from actrec.avx2 import winograd
 from actrec.densenet3d.layers import Conv3x3x3, normalise_then
 from actrec.densenet3d.moments import affine, factors, factors_for, measure, through_moments
+from actrec.runtime.hardware import working_dtype
 
 _BOTTLENECK = 4
 _CPU_CHUNK_VALUES = 2**20
@@ -126,7 +127,7 @@ class DenseLayer(nn.Module):
     def grow(self, bottleneck: Tensor) -> Tensor:
         """The layer's second half. Its block runs the first."""
         x_BTHWC, weight = bottleneck.movedim(1, -1), self.conv2.weight
-        is_plain = torch.compiler.is_exporting() or x_BTHWC.dtype != weight.dtype
+        is_plain = torch.compiler.is_exporting() or working_dtype(weight) != weight.dtype
         if not is_plain and winograd.is_quicker(x_BTHWC.shape, weight):
             scale, shift = factors_for(self.norm2, x_BTHWC)
             return winograd.convolve_rectified(x_BTHWC, scale, shift, weight).movedim(-1, 1)

@@ -78,7 +78,7 @@ def test_what_would_be_read_past_its_end_is_refused(x, weight, bias):
 def test_attention_follows_the_equation(tokens, is_rounded, sharpness):
     torch.manual_seed(0)
     query, key, value = torch.randn(2, tokens, 3, 2, 32).permute(2, 0, 3, 1, 4)
-    query = query[:, :, :300] * sharpness
+    query = query[:, :, :1030] * sharpness
     expected = (query.double() @ key.double().mT / 32**0.5).softmax(-1) @ value.double()
     error = (attend(query, key, value) - expected).norm() / expected.norm()
     assert error < (3e-3 if is_rounded else 2e-5)
@@ -87,12 +87,14 @@ def test_attention_follows_the_equation(tokens, is_rounded, sharpness):
 
 def test_even_attention_gives_the_mean_value():
     key, value = torch.randn(2, 1, 1, 1056, 32)
-    torch.testing.assert_close(attend(0 * key[:, :, :1], key, value), value.mean(2, True), rtol=0, atol=1e-4)
+    torch.testing.assert_close(
+        attend(0 * key, key, value), value.mean(2, True).expand_as(value), rtol=0, atol=1e-4
+    )
 
 
 def test_attention_keeps_the_share_of_many_keys_beside_one_that_draws_nearly_all():
     torch.manual_seed(0)
-    query, key, value = torch.ones(1, 1, 6, 64), torch.zeros(1, 1, 2048, 64), 1 + torch.randn(1, 1, 2048, 64)
+    query, key, value = torch.ones(shape := (1, 1, 2048, 64)), torch.zeros(shape), 1 + torch.randn(shape)
     key[..., 0, :], value[..., 0, :] = 11.2 / 8, 0
     expected = (query @ key.mT / 8).softmax(-1) @ value
     assert expected.mean() > 0.025

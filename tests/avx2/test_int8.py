@@ -30,6 +30,11 @@ def test_each_group_of_channels_is_turned_by_a_hadamard_matrix(width, group, dty
     torch.testing.assert_close(rotated(x, mean, gain), ((x - mean) * gain) @ matrix)
 
 
+def test_rows_without_channels_are_refused():
+    with pytest.raises(ValueError, match="no channels"):
+        peaks(torch.empty(3, 0))
+
+
 @pytest.mark.parametrize("fault", [torch.nan, -torch.nan, -torch.inf])
 def test_a_faulty_value_shows_in_its_rows_peak(fault):
     x = torch.ones(2, 96)

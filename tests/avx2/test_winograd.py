@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from actrec.avx2.jit import can_jit
 from actrec.avx2.winograd import at_points, convolve, convolve_rectified, is_quicker
+from actrec.runtime.threads import side_by_side
 
 pytestmark = pytest.mark.skipif(not can_jit(), reason="needs an x86 CPU")
 widths = st.sampled_from([8, 16, 24])
@@ -28,6 +29,19 @@ def test_the_result_and_its_gradients_are_right_whatever_the_shape(count, extent
     found, exact = ([y, *torch.autograd.grad(y, given, grad.to(y))] for y in results)
     for a, b in zip(found, exact, strict=True):
         assert (a - b).norm() <= 1e-4 * b.norm()
+
+
+def test_nothing_depends_on_the_cores_or_on_the_autocast_of_the_backward_pass(two_cores):
+    given = [torch.randn(shape, requires_grad=True) for shape in ((9, 5, 7, 9, 8), 8, 8, (8, 8, 3, 3, 3))]
+
+    def run(autocast):
+        y = convolve_rectified(*given)
+        with torch.autocast("cpu", enabled=autocast):
+            return y, *torch.autograd.grad(y, given, y.detach())
+
+    (alone,) = side_by_side(run, [False], most_cores=1)
+    for a, b in zip(run(True), alone, strict=True):
+        assert (a - b).norm() < 1e-5 * b.norm()
 
 
 def test_a_value_that_is_no_number_is_not_hidden():

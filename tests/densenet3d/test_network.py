@@ -116,6 +116,13 @@ def test_the_dense_block_matches_a_plain_one_by_winograds_convolution(training, 
         assert (found[name] - value).double().norm() <= 1e-4 * value.double().norm(), name
 
 
+def test_the_dense_block_takes_a_large_fp32_input_under_autocast():
+    block, x = DenseBlock(16, 2, 8), torch.randn(4, 16, 5, 14, 14)
+    with torch.autocast("cpu", torch.bfloat16):
+        rounded = block(x)
+    assert cosine(rounded[:, 16:], block(x)[:, 16:]) > 0.999
+
+
 def test_the_dense_block_leaves_its_callers_gradient_alone():
     output = DenseBlock(6, 4, 3)(torch.randn(2, 6, 2, 5, 4, requires_grad=True))
     given = torch.ones_like(output)

@@ -19,8 +19,7 @@ _MOST_ERROR = 0.25  # Relative. It tells a wrong result from a rounded one; `cal
 # lies far from both that and the reference code, where a busy machine cannot tip it.
 _MOST_SLOWDOWN = 3
 _OVERHEAD_S = 0.001  # Of a call, which is most of a very small layer's time.
-_LEAST_CALLS = 2
-_PATIENCE_S = 0.5  # The first calls also generate code and touch new memory.
+_PATIENCE_S = 0.5  # After the first call, which also generates code. The next ones may touch new memory.
 
 
 class Plain(Layer):
@@ -54,7 +53,7 @@ class Timed:
     def keeps_up_with(self, plain: Timed, times: int = 1) -> bool:
         """Against `times` calls of `plain`. Both have run, and run again only while this seems slow."""
         while min(self.seconds) > _MOST_SLOWDOWN * times * min(plain.seconds) + _OVERHEAD_S:
-            if len(self.seconds) >= _LEAST_CALLS and sum(self.seconds) >= _PATIENCE_S:
+            if sum(self.seconds[1:]) >= _PATIENCE_S:
                 return False
             self()
             plain()
