@@ -145,6 +145,14 @@ class Array:
     address: Value
     element: ir.Type
 
+    @classmethod
+    def scratch(cls, code: ir.IRBuilder, floats: int) -> Array:
+        """On the stack of the thread that runs the task."""
+        with code.goto_entry_block():
+            place = code.alloca(FLOAT, floats)
+            place.align = 4 * LANES
+            return cls(Value(code, code.ptrtoint(place, _INT64)), FLOAT)
+
     def _place(self, at: Value) -> ir.Value:
         code = self.address.code
         return code.gep(

@@ -6,7 +6,7 @@ millionths. Axes: P points, N tiles, I input channels, O output channels.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from actrec.avx2.jit import LANES, Array, Value, can_jit, jit
+from actrec.avx2.jit import LANES, Array, Value, Variable, can_jit, jit
 
 _SIDE = 4
 _POINTS = 0, 1, -1, 2, -2  # And infinity.
@@ -124,15 +124,22 @@ def _evaluate(
     rectify: bool,
 ) -> None:
     """With `halo`, a tile takes in the cells around it."""
-    cells, channels = _cells(first + task, sizes, range(-halo, _SIDE + halo)), sizes[-1]
+    matrix, offsets = _HALO if halo else _TILE, range(-halo, _SIDE + halo)
+    *extent, channels = sizes
+    rest, partial = _points(len(extent) - 1), Array.scratch(task.code, _points(len(extent)) * LANES)
     for channel in channels.range(LANES):
         scale, shift = line.read(channel, LANES), line.read(channels + channel, LANES)
-        values = [x.read(at + channel, LANES) for at, _ in cells]
-        if rectify:
-            values = [(value * scale + shift).at_least(0) for value in values]
-        padded = [value.where(inside, 0) for value, (_, inside) in zip(values, cells, strict=True)]
-        for point, value in enumerate(_transformed(_HALO if halo else _TILE, padded, len(sizes) - 1)):
-            out.write((tiles * point + task) * channels + channel, value)
+        for number, cells in _slices(first + task, sizes, offsets):
+            values = [x.read(at + channel, LANES) for at, _ in cells]
+            if rectify:
+                values = [(value * scale + shift).at_least(0) for value in values]
+            padded = [value.where(inside, 0) for value, (_, inside) in zip(values, cells, strict=True)]
+            for point, value in enumerate(_transformed(matrix, padded, len(extent) - 1)):
+                partial.write((number * rest + point) * LANES, value)
+        for inner in task.like(rest).range():
+            values = [partial.read((inner + n * rest) * LANES, LANES) for n in range(len(offsets))]
+            for outer, value in enumerate(_transformed(matrix, values, 1)):
+                out.write(((inner + outer * rest) * tiles + task) * channels + channel, value)
 
 
 @jit
@@ -146,10 +153,9 @@ def _write(
     *sizes: Value,
     rectify: bool,
 ) -> None:
-    cells = _cells(first + task, sizes, range(_SIDE))
     for channel in sizes[-1].range(LANES):
         offset = bias.read(channel, LANES)
-        for (at, _), value in _interpolated(products, task, tiles, channel, sizes, cells):
+        for (at, _), value in _interpolated(products, first, task, tiles, channel, sizes):
             out.write(at + channel, (value + offset).at_least(0) if rectify else value + offset)
 
 
@@ -166,45 +172,55 @@ def _write_back(
     *sizes: Value,
 ) -> None:
     """Take the gradient on through the ReLU and the line. Each tile has a `d_line` of its own."""
-    cells, channels = _cells(first + task, sizes, range(_SIDE)), sizes[-1]
+    channels = sizes[-1]
     for channel in channels.range(LANES):
         scale, shift = line.read(channel, LANES), line.read(channels + channel, LANES)
-        d_scale = d_shift = zero = scale.like(0)
-        for (at, inside), grad in _interpolated(products, task, tiles, channel, sizes, cells):
+        d_scale, d_shift = Variable(zero := scale.like(0)), Variable(zero)
+        for (at, inside), grad in _interpolated(products, first, task, tiles, channel, sizes):
             value = x.read(at + channel, LANES)
             grad = grad.where(zero < value * scale + shift, 0).where(inside, 0)
             d_x.write(at + channel, grad * scale)
-            d_scale, d_shift = d_scale + grad * value, d_shift + grad
-        d_line.write(task * 2 * channels + channel, d_scale)
-        d_line.write((task * 2 + 1) * channels + channel, d_shift)
+            d_scale.value += grad * value
+            d_shift.value += grad
+        d_line.write(task * 2 * channels + channel, d_scale.value)
+        d_line.write((task * 2 + 1) * channels + channel, d_shift.value)
 
 
 type _Cell = tuple[Value, Value]
 
 
-def _cells(tile: Value, sizes: Sequence[Value], offsets: range) -> list[_Cell]:
-    """Each one's place, and whether it lies inside the map. One that does not has the place of the last."""
-    axes: list[list[_Cell]] = []
-    stride = sizes[-1]
-    for size in reversed(sizes[:-1]):
-        count = (size + (_SIDE - 1)) // _SIDE
-        wanted = [tile % count * _SIDE + offset for offset in offsets]
-        axes.insert(0, [(at.call("umin", size - 1) * stride, at < size) for at in wanted])
-        tile, stride = tile // count, stride * size
-    cells = [(tile * stride + at, inside) for at, inside in axes[0]]
-    for axis in axes[1:]:
-        cells = [(a + b, a_inside & b_inside) for a, a_inside in cells for b, b_inside in axis]
-    return cells
+def _slices(tile: Value, sizes: Sequence[Value], offsets: range) -> Iterator[tuple[Value, list[_Cell]]]:
+    """A loop backwards along a tile's first axis. Unrolling that too would take seconds to compile.
+
+    A cell is its place, and whether it lies inside the map. One that does not has the place of the last.
+    """
+    for turn in tile.like(len(offsets)).range():
+        number = turn.like(len(offsets) - 1) - turn
+        cells, stride, left = [(tile.like(0), turn < len(offsets))], sizes[-1], tile
+        for size in reversed(sizes[:-1]):
+            count = (size + (_SIDE - 1)) // _SIDE
+            steps = [number + offsets.start] if size is sizes[0] else offsets
+            wanted = [left % count * _SIDE + step for step in steps]
+            axis = [(at.call("umin", size - 1) * stride, at < size) for at in wanted]
+            cells = [(a + b, a_inside & b_inside) for a, a_inside in axis for b, b_inside in cells]
+            left, stride = left // count, stride * size
+        yield number, [(left * stride + at, inside) for at, inside in cells]
 
 
 def _interpolated(
-    products: Array, task: Value, tiles: Value, channel: Value, sizes: Sequence[Value], cells: list[_Cell]
-) -> Iterable[tuple[_Cell, Value]]:
+    products: Array, first: Value, task: Value, tiles: Value, channel: Value, sizes: Sequence[Value]
+) -> Iterator[tuple[_Cell, Value]]:
     """Last first, so that a cell inside the map overwrites those past its end."""
     *extent, channels = sizes
-    places = ((tiles * point + task) * channels + channel for point in range(_points(len(extent))))
-    values = _transformed(_TILE.T, [products.read(at, LANES) for at in places], len(extent))
-    return reversed([*zip(cells, values, strict=True)])
+    rest, partial = _points(len(extent) - 1), Array.scratch(task.code, _points(len(extent)) * LANES)
+    for inner in task.like(rest).range():
+        points = (inner + outer * rest for outer in range(_points(1)))
+        values = [products.read((point * tiles + task) * channels + channel, LANES) for point in points]
+        for n, value in enumerate(_transformed(_TILE.T, values, 1)):
+            partial.write((inner + n * rest) * LANES, value)
+    for number, cells in _slices(first + task, sizes, range(_SIDE)):
+        values = [partial.read((number * rest + point) * LANES, LANES) for point in range(rest)]
+        yield from reversed([*zip(cells, _transformed(_TILE.T, values, len(extent) - 1), strict=True)])
 
 
 def _transformed(matrix: np.ndarray, cube: list[Value], axes: int) -> list[Value]:
