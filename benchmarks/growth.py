@@ -15,6 +15,7 @@ from pathlib import Path
 from benchmarks.compare import measure
 
 _CAP_GIB = 2
+_SMALL_MODEL = "--model=basic", "--hidden=16", "--epochs=1"
 
 
 def ffmpeg(*words: object) -> None:
@@ -57,18 +58,12 @@ def rows(work: Path) -> None:
         store, run = work / f"store{count}", work / f"run{count}"
         measure("-m", "benchmarks.inputs", "rows", store, count, 16, 8)
         report(f"inspect {count} rows", "inspect", store)
-        report(
-            f"train {count} rows",
-            "train-seq",
-            store,
-            "--out",
-            run,
-            "--model=basic",
-            "--hidden=16",
-            "--epochs=1",
-        )
+        report(f"train {count} rows", "train-seq", store, "--out", run, *_SMALL_MODEL)
         (epoch,) = json.loads((run / "metrics.json").read_text())["training"]["epochs"]
         print(f"  its epoch: {epoch['seconds']:.1f} s")
+        report(
+            f"four folds of {count} rows", "train-seq", store, "--out", f"{run}f", "--folds=4", *_SMALL_MODEL
+        )
         report(f"predict {count} rows", "predict", run, store)
 
 
@@ -90,8 +85,7 @@ def hours(work: Path) -> None:
 
 def memory(work: Path) -> None:
     measure("-m", "benchmarks.inputs", "rows", work / "large", 4000, 16, 7, 7, 512)
-    options = "--model=basic", "--hidden=16", "--epochs=1"
-    report("train on 3.2 GB", "train-seq", work / "large", "--out", work / "run", *options)
+    report("train on 3.2 GB", "train-seq", work / "large", "--out", work / "run", *_SMALL_MODEL)
 
 
 def limits(work: Path) -> None:

@@ -28,7 +28,10 @@ _EXP2 = np.polynomial.Chebyshev.interpolate(np.exp2, 4, (0, 1)).convert(kind=np.
 
 
 class Quantised(NamedTuple):
-    """Rows as `levels * steps`. Two neighbouring levels share an int32."""
+    """Rows as `levels * steps`. Two neighbouring levels share an int32.
+
+    The levels' axes are groups of rows, pairs of channels, and the rows that are interleaved in a group.
+    """
 
     levels: Tensor
     steps: Tensor
@@ -39,21 +42,20 @@ def suits(hardware: Hardware) -> bool:
     return hardware.int8 and hardware.dtype == torch.float32 and not cpu_has("avx512_f") and can_jit()
 
 
-def quantise(x_MK: Tensor, *, softmax: bool = False) -> Quantised:
+def quantise(x_MK: Tensor, *, softmax: bool = False, interleaved: int = 1) -> Quantised:
     """With `softmax`, of each row's softmax to the base 2, for which `x` is overwritten."""
     rows, width = x_MK.shape
-    if not width or width % WIDTH:
-        raise ValueError(f"Rows of {width} are no positive multiple of {WIDTH}")
-    x_MK = x_MK.float().contiguous()
-    levels, steps = x_MK.new_empty(rows, width, dtype=torch.int16), x_MK.new_empty(rows)
-    _quantise(rows, x_MK, levels, steps, width, softmax=softmax)
-    return Quantised(levels.view(torch.int32), steps)
+    if not width or width % WIDTH or rows % interleaved:
+        raise ValueError(f"The sides of {x_MK.shape} are no multiples of {interleaved} and {WIDTH}")
+    x_MK, shape = x_MK.float().contiguous(), (rows // interleaved, width // 2, interleaved)
+    found = Quantised(x_MK.new_empty(shape, dtype=torch.int32), x_MK.new_empty(rows))
+    _quantise(rows, x_MK, *found, width, softmax=softmax, interleaved=interleaved)
+    return found
 
 
 def pack(x_NK: Tensor) -> Quantised:
     """A right factor, in panels that a tile reads from first to last."""
-    levels, steps = quantise(x_NK)
-    return Quantised(levels.unflatten(0, (-1, _TILE[1])).mT.contiguous(), steps)
+    return quantise(x_NK, interleaved=_TILE[1])
 
 
 def pack_columns(x_KN: Tensor) -> Quantised:
@@ -71,12 +73,12 @@ def multiply(left: Quantised, right: Quantised, bias_N: Tensor, out: Tensor | No
     """`left @ right.T + bias`. The left factor may be packed too."""
     rows, pairs, columns, panels = len(left.steps), left.levels.shape[1], len(right.steps), len(right.levels)
     out = left.steps.new_empty(rows, columns) if out is None else out
-    if right.levels.shape[1] != pairs or len(bias_N) != columns or out.shape != (rows, columns):
+    if right.levels.shape[1:] != (pairs, _TILE[1]) or len(bias_N) != columns or out.shape != (rows, columns):
         raise ValueError(f"Shapes {left.levels.shape}, {right.levels.shape} and {bias_N.shape} do not fit")
     # With few channels the result is the larger, and is best written along its rows.
     block = min(_BLOCK, math.ceil(pairs / 2 / _TILE[0]) * _TILE[0])
     given = *left, *right, bias_N, out, rows, columns, pairs, block
-    _multiply(math.ceil(rows / block) * panels, *given, interleaved=math.prod(left.levels.shape[2:]))
+    _multiply(math.ceil(rows / block) * panels, *given, interleaved=left.levels.shape[2])
     return out
 
 
@@ -99,7 +101,9 @@ def attend(query_NHPC: Tensor, key: Tensor, value: Tensor) -> Tensor:
 
 
 @jit
-def _quantise(row: Value, x: Array, levels: Array, steps: Array, width: Value, *, softmax: bool) -> None:
+def _quantise(
+    row: Value, x: Array, levels: Array, steps: Array, width: Value, *, softmax: bool, interleaved: int
+) -> None:
     def places() -> Iterator[Value]:
         return (row * width).until((row + 1) * width, WIDTH)
 
@@ -119,7 +123,17 @@ def _quantise(row: Value, x: Array, levels: Array, steps: Array, width: Value, *
     steps.write(row, step / total.value.fold(Value.__add__) if softmax else step)
     factor = step.like(1) / step
     for at in places():
-        levels.write(at, (x.read(at, WIDTH) * factor).rounded(*_LIMITS).cast("trunc", INT16))
+        whole = (x.read(at, WIDTH) * factor).rounded(*_LIMITS).cast("trunc", INT16)
+        pairs = whole.cast("bitcast", INT32, WIDTH // 2)
+        start = _start(row, width // 2, interleaved) + (at - row * width) // 2 * interleaved
+        for n, part in enumerate(
+            [pairs] if interleaved == 1 else (pairs.pick([n]) for n in range(WIDTH // 2))
+        ):
+            levels.write(start + n * interleaved, part)
+
+
+def _start(row: Value, pairs: Value, interleaved: int) -> Value:
+    return row // interleaved * interleaved * pairs + row % interleaved
 
 
 @jit
@@ -176,16 +190,13 @@ def _multiply(
     *,
     interleaved: int,
 ) -> None:
-    """A task is a block of the left factor's rows, against a panel of the right one.
-
-    The left one's rows are `interleaved` in groups of so many.
-    """
+    """A task is a block of the left factor's rows, against a panel of the right one."""
     height, width = _TILE
     column, start = task * width % columns, task * width // columns * block
     for top in start.until((start + block).call("umin", rows), height):
         # Past the end, the last row is done again.
         tile = [(top + i).call("umin", rows - 1) for i in range(height)]
-        starts = [row // interleaved * interleaved * pairs + row % interleaved for row in tile]
+        starts = [_start(row, pairs, interleaved) for row in tile]
         zeros = Value(task.code, INT32(0)).spread(LANES)
         sums = {(i, j): Variable(zeros) for i in range(height) for j in range(0, width, LANES)}
         for pair in pairs.range():

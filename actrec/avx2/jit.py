@@ -19,7 +19,6 @@ from actrec.runtime.progress import log
 INT8, INT16, INT32, _INT64, FLOAT = *map(ir.IntType, (8, 16, 32, 64)), ir.FloatType()
 _ELEMENTS = {
     torch.uint8: INT8,
-    torch.int16: INT16,
     torch.bfloat16: INT16,
     torch.int32: INT32,
     torch.float32: FLOAT,

@@ -48,13 +48,14 @@ def _normalised(x_NPC: Tensor) -> Tensor:
     return F.layer_norm(x_NPC, (_WIDTH,), eps=1e-6)
 
 
-def _folded(checkpoint: Checkpoint, norm: str, *layers: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+def _folded(checkpoint: Checkpoint, norm: str, *layers: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
     """The layers as one, with the scale and shift of the norm before them taken in."""
     (scale, shift), (weight, bias) = (
         checkpoint.affine(norm, _WIDTH),
         map(torch.cat, zip(*layers, strict=True)),
     )
-    bias += weight @ shift
+    weight = weight.reshape(-1, _WIDTH)
+    bias = bias.flatten() + weight @ shift
     return weight.mul_(scale), bias
 
 
@@ -80,10 +81,11 @@ class _Block(nn.Module):
     ) -> None:
         super().__init__()
         *parts, out = (checkpoint.affine(f"{name}.{part}", _WIDTH, _WIDTH) for part in attention)
-        rows = torch.arange(3 * _WIDTH).view(3, _HEADS, -1, 2)
-        rows = torch.cat([rows[:2].mT.flatten(), rows[2].flatten()])  # See `_rotary`.
-        weight, bias = _folded(checkpoint, f"{name}.{norm}1", *parts)
-        self.project, self.out = Layer(weight[rows], bias[rows], lowest=lowest), Layer(*out, lowest=lowest)
+        # The queries' and keys' even channels come first in each head: see `_rotary`.
+        turned = (tuple(x.unflatten(0, (_HEADS, -1, 2)).transpose(1, 2) for x in part) for part in parts[:2])
+        value = tuple(x.unflatten(0, (_HEADS, 2, -1)) for x in parts[2])
+        self.project = Layer(*_folded(checkpoint, f"{name}.{norm}1", *turned, value), lowest=lowest)
+        self.out = Layer(*out, lowest=lowest)
         self.mlp = _Mlp(checkpoint, name, f"{norm}2", lowest)
 
     def forward(self, x_NPC: Tensor, rotary: _Rotary | None = None) -> Tensor:
