@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from actrec.errors import ActrecError
 from actrec.extract.backbones.backbone import Backbone, Outputs, as_tuple
+from actrec.extract.backbones.catalogue import BACKBONES
 from actrec.extract.cpu.calibration import calibrate, calibration_pixels, precision_of
 from actrec.extract.cpu.findings import findings_path
 from actrec.features import Spec
@@ -70,7 +71,9 @@ class Encoder:
         if self.network is not None:
             return
         backbone, images, steps = self.backbone, self.calibration_images(), self.backbone.cpu_steps
-        network = backbone.name, self.specs[0].weights_sha256, images.shape, steps
+        # The taps of one network share its calibration.
+        name = next((b.name for b in BACKBONES.values() if b.build is backbone.build), backbone.name)
+        network = name, self.specs[0].weights_sha256, images.shape, steps
         memory = findings_path(self.hardware, *network) if self.hardware.has_kernels else None
         with reusing_memory(), torch.autocast("cpu", enabled=False):
             self.network = calibrate(self.plain_network(), self.hardware, images, steps, memory)

@@ -475,6 +475,16 @@ def test_findings_hold_only_for_the_same_weights_precision_and_instructions(monk
     assert len({*paths, findings_path(choose_hardware("cpu"), "a")}) == 4
 
 
+@needs_kernels
+def test_the_taps_of_one_network_share_its_calibration(tiny, monkeypatch):
+    kept, first = [], BACKBONES["cubes"]
+    monkeypatch.setattr("actrec.extract.encoder.calibrate", lambda net, *rest: kept.append(rest[-1]) or net)
+    other = replace(first, name="other", build=lambda state: first.build(state))
+    for backbone in first, replace(first, name="tap"), other:
+        OneStream(backbone, tiny["appearance_weights"], NATIVE).load()
+    assert kept[0] == kept[1] != kept[2]
+
+
 def test_the_callers_autocast_does_not_reach_calibration(tiny, monkeypatch):
     seen = []
     monkeypatch.setattr(
