@@ -5,6 +5,7 @@ also refuses the format from before PyTorch 1.6, which is that of many published
 """
 
 import pickle
+import struct
 import zipfile
 from collections.abc import Callable
 from functools import cache
@@ -126,7 +127,7 @@ def _open_old_format(file: IO[bytes]) -> tuple[Any, Callable[[str], bytes]]:
     unpickler, places = _Unpickler(file), {}
     saved = unpickler.load()
     for key in _Unpickler(file).load():
-        size = int.from_bytes(file.read(8), "little") * unpickler.dtypes[key].itemsize
+        size = struct.unpack("<Q", file.read(8))[0] * unpickler.dtypes[key].itemsize
         places[key] = file.tell(), size
         file.seek(size, 1)
     if file.tell() > file.seek(0, 2):

@@ -105,3 +105,10 @@ def test_a_file_cut_short_anywhere_is_refused_with_no_advice_to_delete_it(state,
         with pytest.raises(ActrecError, match="or is damaged") as caught:
             read_state(path)
         assert "delete" not in str(caught.value).replace(str(path), "").lower()
+
+
+def test_a_file_cut_short_in_the_length_of_its_last_storage_is_refused(save):
+    path = save({"empty": torch.empty(0)})
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(ActrecError, match="or is damaged"):
+        read_state(path)

@@ -214,7 +214,7 @@ def dtypes_for(layer: Layer, stats: CalibrationStats, hardware: Hardware) -> lis
     fits = layer.weight.ndim == 2 and not any(size % int16.WIDTH for size in layer.weight.shape)
     in_int16 = int16.suits(hardware) and layer.lowest != "fp32" and fits
     in_int8 = hardware.int8 and layer.lowest == "int8" and can_jit()
-    if in_int16 and stats.signed and not has_vnni():  # `Int8Tokens` would be no quicker.
+    if in_int16 and stats.signed and not has_vnni():  # `Int8Tokens` would be little quicker.
         in_int8 = False
     return [torch.int8] * in_int8 + [torch.int16] * in_int16 + [layer.float_dtype(hardware.dtype)]
 
